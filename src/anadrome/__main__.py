@@ -1,0 +1,3 @@
+from anadrome.cli import main
+
+main()

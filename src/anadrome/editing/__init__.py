@@ -1,0 +1,1 @@
+"""Edits, editors and the trials that score them."""

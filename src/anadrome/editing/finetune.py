@@ -1,0 +1,114 @@
+"""The editor of Kim et al., section 4.4: Adam on one MLP output layer until the new answer is likely.
+
+Independent edits share each pass through the model. Each has a change of its own, added to its own nodes only,
+and stops at its own step, so it comes out as it would alone.
+"""
+
+import math
+import os
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from anadrome.editing.edit import Edit, Editor, Request
+from anadrome.evaluation.matching import Question, pose
+from anadrome.facts.factset import FactSet
+from anadrome.lm.anatomy import Projection
+from anadrome.lm.continuations import Continuation, Layout, lay_out
+from anadrome.lm.model import LanguageModel
+
+PAPER_RATE, PAPER_WIDTH = 4e-4, 896
+FLOATS_A_GROUP = 2**25
+
+
+class FineTune(Editor):
+    name = "finetune"
+    stays_in_layer = True
+
+    def __init__(self, lr: float | None = None, steps: int = 50, stop_at: float = 0.2) -> None:
+        """By default `lr` is the paper's at the paper's width, and larger for narrower models, which need it."""
+        self.lr, self.steps, self.stop_at = lr, steps, stop_at
+
+    def edits(self, lm: LanguageModel, requests: Sequence[Request], facts: FactSet, layer: int) -> Iterator[Edit]:
+        projection = lm.mlp_output(layer)
+        path = next(name for name, module in lm.model.named_modules() if module is projection)
+        size = max(1, FLOATS_A_GROUP // projection.weight.numel())
+        for start in range(0, len(requests), size):
+            goals = [_Goal(lm, request, facts) for request in requests[start : start + size]]
+            for change in self._tune(lm, projection, goals):
+                yield Edit(lm, {f"{path}.{name}": value.detach() for name, value in change.items()})
+
+    def _tune(self, lm: LanguageModel, projection: Projection, goals: list["_Goal"]) -> list[dict[str, Tensor]]:
+        changes = [
+            {
+                name: torch.zeros_like(w, dtype=torch.float32, requires_grad=True)
+                for name, w in projection.named_parameters()
+            }
+            for _ in goals
+        ]
+        rate = self.lr or PAPER_RATE * max(1.0, PAPER_WIDTH / lm.width)
+        optimizer = torch.optim.Adam([value for change in changes for value in change.values()], rate, fused=True)
+        active, layout = list(range(len(goals))), None
+
+        def add_changes(_: nn.Module, inputs: tuple[Tensor], output: Tensor) -> Tensor:
+            assert layout
+            shares = inputs[0].flatten(0, -2).float().split(layout.batch.owner_sizes)
+            added = [_project(projection, share, changes[index]) for index, share in zip(active, shares, strict=True)]
+            return output + torch.cat(added).view_as(output).to(output.dtype)
+
+        for _ in range(self.steps):
+            layout = layout or _lay_out(lm, [goals[index] for index in active])
+            with torch.enable_grad(), projection.register_forward_hook(add_changes):
+                totals = _answer_log_probabilities(lm, layout).split([len(goals[i].answers) for i in active])
+                losses = torch.stack([goals[index].loss(own) for index, own in zip(active, totals, strict=True)])
+                losses.sum().backward()
+            going = (losses >= self.stop_at).tolist()
+            for index, goes in zip(active, going, strict=True):
+                for value in changes[index].values():
+                    value.grad = value.grad if goes else None
+            optimizer.step()
+            optimizer.zero_grad()
+            if not all(going):
+                active, layout = [index for index, goes in zip(active, going, strict=True) if goes], None
+            if not active:
+                break
+        return changes
+
+
+class _Goal:
+    """A request in tokens: the answers to make likely or, where none is left, those to make unlikely."""
+
+    def __init__(self, lm: LanguageModel, request: Request, facts: FactSet) -> None:
+        self.forgets = not request.new
+        posed = pose(lm, [Question.about(request.query, facts, request.new + request.old)])[0]
+        answers = posed.answers[: len(request.new) or None]
+        if len(request.new) == len(request.old) == 1:
+            # The paper's loss covers the first name alone, since the family name does not change.
+            shared = len(os.path.commonprefix([tokens[::-1] for tokens in posed.answers]))  # type: ignore[arg-type]
+            if lm.from_scratch < shared < min(map(len, posed.answers)):
+                answers = [answers[0][:-shared]]
+        self.answers = [Continuation(posed.prompt, tokens) for tokens in answers]
+
+    def loss(self, log_probabilities: Tensor) -> Tensor:
+        """Zero once the wanted answers share all the probability evenly."""
+        if self.forgets:
+            return -torch.log1p(-log_probabilities.exp().sum().clamp(max=1) * (1 - 1e-4))
+        return -log_probabilities.mean() - math.log(len(log_probabilities))
+
+
+def _lay_out(lm: LanguageModel, goals: list[_Goal]) -> Layout:
+    owners = [owner for owner, goal in enumerate(goals) for _ in goal.answers]
+    return lay_out(lm, [answer for goal in goals for answer in goal.answers], owners)
+
+
+def _answer_log_probabilities(lm: LanguageModel, layout: Layout) -> Tensor:
+    tokens = layout.log_probabilities(lm)
+    answer = lm.tensor(np.repeat(np.arange(len(layout.lengths)), layout.lengths))
+    return tokens.new_zeros(len(layout.lengths)).index_add(0, answer, tokens)
+
+
+def _project(projection: Projection, inputs: Tensor, change: dict[str, Tensor]) -> Tensor:
+    weight = change["weight"] if isinstance(projection, nn.Linear) else change["weight"].T
+    return nn.functional.linear(inputs, weight, change.get("bias"))

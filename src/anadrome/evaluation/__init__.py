@@ -1,0 +1,1 @@
+"""Accuracy, ranks, their intervals and their controls."""

@@ -1,0 +1,122 @@
+"""A model's accuracy on each split of some facts, by kind and by relation."""
+
+import random
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from anadrome.evaluation.baselines import baselines
+from anadrome.evaluation.chance import chance
+from anadrome.evaluation.intervals import score
+from anadrome.evaluation.matching import Posed, Question, generate, match, pose
+from anadrome.evaluation.ranks import filtered_ranks
+from anadrome.facts.factset import SPLITS, FactSet, Split
+from anadrome.facts.graph import Fact, Query
+from anadrome.facts.splits import kind_of, sample_queries
+from anadrome.lm.model import LanguageModel
+from anadrome.results import ALL, EXACT_MATCH, Accuracy, Evaluation, Sample
+from anadrome.settings import EvalSettings
+
+KINDS = ("reverse", "composable", "neither")
+SAMPLES = 4
+RANKING_BUDGET = 2e12
+
+
+@dataclass(frozen=True)
+class Exam:
+    """A split's queries, ready to be asked again and again."""
+
+    split: Split
+    queries: list[Query]
+    credited: list[Sequence[str]]
+    posed: list[Posed]
+
+    @classmethod
+    def set(cls, lm: LanguageModel, facts: FactSet, split: Split, limit: int) -> "Exam":
+        queries = sample_queries(facts.split(split), limit)
+        credited = [_credited(query, split, facts) for query in queries]
+        return cls(split, queries, credited, pose(lm, [Question.about(query, facts) for query in queries]))
+
+    def mark(self, answers: Sequence[str | None]) -> list[bool]:
+        return [answer in credited for answer, credited in zip(answers, self.credited, strict=True)]
+
+    def accuracy(self, lm: LanguageModel) -> float:
+        return sum(self.mark(match(lm, self.posed))) / len(self.queries)
+
+
+def _credited(query: Query, split: Split, facts: FactSet) -> Sequence[str]:
+    """A withheld query earns nothing for an answer that was trained. Validation never looks at test facts."""
+    if split != "test":
+        return facts.split(split).answers(*query)
+    return [answer for answer in facts.whole.answers(*query) if Fact(*query, answer) not in facts.train]
+
+
+def evaluate(lm: LanguageModel, facts: FactSet, settings: EvalSettings) -> Evaluation:
+    accuracies: list[Accuracy] = []
+    samples: list[Sample] = []
+    with lm.evaluating():
+        exams = [Exam.set(lm, facts, split, settings.queries) for split in SPLITS if facts.split(split)]
+        for exam in exams:
+            hits = exam.mark(match(lm, exam.posed))
+            accuracies += _tally(exam, hits, EXACT_MATCH, facts)
+            samples += _samples(lm, exam, hits)
+        accuracies += _ranked(lm, facts, exams[-1].split, settings.ranked)
+    if settings.baselines and facts.test:
+        for name, guesser in baselines(facts).items():
+            accuracies += _tally(exams[-1], exams[-1].mark(guesser(exams[-1].queries)), name, facts)
+    return Evaluation(lm.name, accuracies, samples)
+
+
+def _kind(query: Query, split: Split, facts: FactSet) -> str:
+    kinds = [kind_of(Fact(*query, answer), facts) for answer in _credited(query, split, facts)]
+    kind = min(kinds, key=KINDS.index)
+    # Greedy decoding will give the trained answer to such a query, so it must not dilute the others.
+    return f"{kind}, query trained" if query in facts.train.queries else kind
+
+
+def _tally(exam: Exam, hits: Sequence[bool], measure: str, facts: FactSet) -> Iterator[Accuracy]:
+    groups: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for index, query in enumerate(exam.queries):
+        groups[ALL, ALL].append(index)
+        if query.relation != ALL:
+            groups[ALL, query.relation].append(index)
+        if exam.split != "train":
+            groups[_kind(query, exam.split, facts), ALL].append(index)
+    for (kind, relation), members in sorted(groups.items(), key=lambda group: (group[0] != (ALL, ALL), group[0])):
+        queries = [exam.queries[index] for index in members]
+        guessing = chance(queries, [exam.credited[index] for index in members], facts.whole)
+        clusters = [facts.clusters[query.subject] for query in queries]
+        yield Accuracy(
+            exam.split, kind, relation, measure, score([hits[i] for i in members], clusters, guessing, "chance")
+        )
+
+
+def _ranked(lm: LanguageModel, facts: FactSet, split: Split, limit: int) -> Iterator[Accuracy]:
+    # At worst every entity is scored for every fact, so large models and large graphs rank fewer.
+    entities = len(facts.whole.entities)
+    affordable = int(RANKING_BUDGET / (max(lm.model.num_parameters(), 5e6) * entities))
+    stated = sorted(facts.split(split))
+    if count := min(limit, affordable, len(stated)):
+        asked = random.Random(0).sample(stated, count)
+        ranks = filtered_ranks(lm, asked, facts)
+        rivals = [entities - len(facts.whole.answers(*fact.query)) + 1 for fact in asked]
+        measures: dict[str, Callable[[float], float]] = {
+            "likelihood MRR": lambda rank: 1 / rank,
+            "likelihood hits@1": lambda rank: rank <= 1,
+            "likelihood hits@10": lambda rank: rank <= 10,
+        }
+        for name, gain in measures.items():
+            at_random = {size: sum(map(gain, range(1, size + 1))) / size for size in set(rivals)}
+            guessing = sum(map(at_random.__getitem__, rivals)) / count
+            clusters = [facts.clusters[fact.subject] for fact in asked]
+            yield Accuracy(split, ALL, ALL, name, score(list(map(gain, ranks)), clusters, guessing, "chance"))
+
+
+def _samples(lm: LanguageModel, exam: Exam, hits: Sequence[bool]) -> list[Sample]:
+    order = random.Random(0).sample(range(len(hits)), len(hits))
+    shown = [index for right in (True, False) for index in [i for i in order if hits[i] == right][:SAMPLES]]
+    posed = [exam.posed[index] for index in shown]
+    return [
+        Sample(exam.split, item.question.lead.strip(), list(exam.credited[index]), said, hits[index])
+        for index, item, said in zip(shown, posed, generate(lm, posed), strict=True)
+    ]

@@ -1,0 +1,129 @@
+"""Exact match: which of some known answers, if any, greedy decoding gives."""
+
+import os
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from anadrome.facts.factset import FactSet
+from anadrome.facts.graph import Query
+from anadrome.lm.decoding import greedy
+from anadrome.lm.model import LanguageModel, Tokens
+
+HALF_A_CHARACTER = "\ufffd"
+SPARE_TOKENS = 8
+SHOWN_TOKENS = 24
+
+
+@dataclass(frozen=True)
+class Question:
+    lead: str
+    """The text before the answer, with its trailing blank."""
+    answers: Sequence[str]
+    ending: str = "."
+
+    @classmethod
+    def about(cls, query: Query, facts: FactSet, answers: Sequence[str] | None = None) -> "Question":
+        wording = facts.wording(query.relation)
+        known = facts.whole.answers(*query) if answers is None else answers
+        return cls(wording.lead(query.subject), known, wording.after)
+
+
+@dataclass(frozen=True)
+class Posed:
+    """A question in tokens. A model trained from scratch must give the ending, so its answers include it."""
+
+    question: Question
+    prompt: Tokens
+    answers: list[Tokens]
+
+
+def pose(lm: LanguageModel, questions: Sequence[Question]) -> list[Posed]:
+    encoded = iter(lm.encode([q.lead + answer + q.ending for q in questions for answer in q.answers]))
+    posed = []
+    for question in questions:
+        start = len(question.lead)
+        texts = [next(encoded) for _ in question.answers]
+        spans = [text.locate((start, start + len(a))) for text, a in zip(texts, question.answers, strict=True)]
+        prompt: Tokens = os.path.commonprefix([text.tokens[:at] for text, (at, _) in zip(texts, spans, strict=True)])  # type: ignore[assignment,arg-type]
+        ends = [None if lm.from_scratch else end for _, end in spans]
+        posed.append(Posed(question, prompt, [t.tokens[len(prompt) : end] for t, end in zip(texts, ends, strict=True)]))
+    return posed
+
+
+def match(lm: LanguageModel, posed: Sequence[Posed]) -> list[str | None]:
+    """The answer that the model gives to each question, or None. Decoding stops once no answer is possible."""
+    judges = [_Judge(lm, item) for item in posed]
+    # A pretrained model must go one token further, to show that the word has ended.
+    drafts = [item.answers if lm.from_scratch else [(*tokens, 0) for tokens in item.answers] for item in posed]
+    generated = greedy(lm, [item.prompt for item in posed], drafts, lambda index, tokens: judges[index].settled(tokens))
+    return [judge.verdict(tokens) for judge, tokens in zip(judges, generated, strict=True)]
+
+
+def generate(lm: LanguageModel, posed: Sequence[Posed]) -> list[str]:
+    """What the model says, up to the end of its sentence, for people to read."""
+    prompts = [item.prompt for item in posed]
+    limits = [max(SHOWN_TOKENS, *map(len, item.answers)) for item in posed]
+
+    def finished(index: int, tokens: Tokens) -> bool:
+        within_answer = any(answer[: len(tokens)] == tokens != answer for answer in posed[index].answers)
+        return len(tokens) >= limits[index] or (ends_sentence(lm, tokens) and not within_answer)
+
+    generated = greedy(lm, prompts, [item.answers for item in posed], finished)
+    return [continuation(lm, prompt, tokens).strip() for prompt, tokens in zip(prompts, generated, strict=True)]
+
+
+def ends_sentence(lm: LanguageModel, tokens: Tokens) -> bool:
+    last = lm.decode(tokens[-1:])
+    return tokens[-1] in lm.tokenizer.all_special_ids or last.strip() in (".", "!", "?", "。") or "\n" in last
+
+
+def continuation(lm: LanguageModel, prompt: Tokens, tokens: Tokens) -> str:
+    """Decoded in context, since a token's text can depend on what stands before it."""
+    return lm.decode(prompt + tokens)[len(lm.decode(prompt)) :]
+
+
+class _Judge:
+    """Compares text, so another tokenisation of the right answer counts too. The usual one needs no decoding."""
+
+    def __init__(self, lm: LanguageModel, posed: Posed) -> None:
+        self.lm, self.posed = lm, posed
+        self._texts: list[str] = []
+
+    @property
+    def texts(self) -> list[str]:
+        self._texts = self._texts or [self.lm.decode(self.posed.prompt + tokens) for tokens in self.posed.answers]
+        return self._texts
+
+    def settled(self, tokens: Tokens) -> bool:
+        if self.lm.from_scratch and tokens in self.posed.answers:
+            return True
+        if any(answer[: len(tokens)] == tokens for answer in self.posed.answers):
+            return False
+        if len(tokens) > 4 * max(map(len, self.posed.question.answers)) + SPARE_TOKENS:
+            return True
+        said = self.lm.decode(self.posed.prompt + tokens)
+        if self.lm.from_scratch and self.verdict(tokens) is not None:
+            return True
+        return not any(text.startswith(said.rstrip(HALF_A_CHARACTER)) for text in self.texts)
+
+    def verdict(self, tokens: Tokens) -> str | None:
+        answers = self.posed.question.answers
+        if self.lm.from_scratch and tokens in self.posed.answers:
+            return answers[self.posed.answers.index(tokens)]
+        said = self.lm.decode(self.posed.prompt + tokens)
+        if self.lm.from_scratch:
+            # The last token must be the stop itself: the "St." of "St. John" does not end the answer "St".
+            fits = [
+                said == text and tokens[-1] == own[-1] for text, own in zip(self.texts, self.posed.answers, strict=True)
+            ]
+        else:
+            fits = [said.startswith(text) and _is_boundary(said[len(text) : len(text) + 1]) for text in self.texts]
+        # Two names that the tokenizer cannot spell look alike, so neither can be confirmed.
+        unknown = self.lm.tokenizer.unk_token_id
+        found = [a for a, fit, own in zip(answers, fits, self.posed.answers, strict=True) if fit and unknown not in own]
+        return max(found, key=len, default=None)
+
+
+def _is_boundary(character: str) -> bool:
+    return bool(character) and character != "_" and unicodedata.category(character)[0] not in "LMN"

@@ -1,0 +1,1 @@
+"""Facts, the rules between them and the sentences that state them."""

@@ -1,0 +1,93 @@
+"""A graph with its splits, wordings and rules: what every verb takes."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal
+
+from anadrome.errors import UserError
+from anadrome.facts.graph import Fact, Graph
+from anadrome.facts.neighbourhoods import clusters
+from anadrome.facts.rules import Rules, find_rules
+from anadrome.facts.wording import Text, Wording
+from anadrome.results import FactCounts
+
+Split = Literal["train", "valid", "test"]
+SPLITS: tuple[Split, ...] = ("train", "valid", "test")
+
+
+@dataclass(frozen=True)
+class FactSet:
+    train: Graph
+    valid: Graph = field(default_factory=Graph)
+    test: Graph = field(default_factory=Graph)
+    wordings: Mapping[str, tuple[Wording, ...]] = field(default_factory=dict)
+    """Training uses all of a relation's wordings, and questions use the first."""
+    stated_rules: Rules = field(default_factory=Rules)
+    name: str = "facts"
+
+    def __post_init__(self) -> None:
+        if not self.train:
+            raise UserError(f"{self.name} has no training facts.")
+        pairs = ("test", "train"), ("valid", "train"), ("test", "valid")
+        for later, earlier in pairs:
+            if shared := [fact for fact in getattr(self, later) if fact in getattr(self, earlier)]:
+                raise UserError(
+                    f"{self.name}: {len(shared)} of the {later} facts are also {earlier} facts, such as "
+                    f"{tuple(shared[0])}. Keep each fact in one split."
+                )
+
+    def split(self, name: Split) -> Graph:
+        return {"train": self.train, "valid": self.valid, "test": self.test}[name]
+
+    @cached_property
+    def whole(self) -> Graph:
+        return self.train | self.valid | self.test if self.valid or self.test else self.train
+
+    @cached_property
+    def rules(self) -> Rules:
+        """The stated rules, or else those found in the training facts."""
+        return self.stated_rules or find_rules(self.train)
+
+    @cached_property
+    def clusters(self) -> dict[str, str]:
+        return clusters(self.whole)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        content = [list(self.split(name)) for name in SPLITS], sorted(self.wordings.items()), self.stated_rules
+        return hashlib.sha256(repr(content).encode()).hexdigest()[:16]
+
+    @property
+    def counts(self) -> FactCounts:
+        sizes = (len(self.split(name)) for name in SPLITS)
+        return FactCounts(self.name, len(self.whole.entities), len(self.whole.relations), *sizes)
+
+    def summary(self) -> str:
+        """What is trained and what is withheld, with sample sentences that show a relation read backwards."""
+        lines = [f"{self.name}: {len(self.train):,} training facts about {len(self.whole.entities):,} entities."]
+        for fact in [stated[0] for stated in self.train.by_relation.values()][:3]:
+            worded = f"{self.state(fact).text}  " if fact.relation in self.wordings else ""
+            lines.append(f"  {worded}(the {fact.relation} of {fact.subject} is {fact.object})")
+        for split in SPLITS[1:]:
+            if graph := self.split(split):
+                names = ", ".join(graph.relations[:6]) + ", ..." * (len(graph.relations) > 6)
+                lines.append(f"  Not trained, in {split}: {len(graph):,} facts of {names}.")
+        return "\n".join(lines)
+
+    def worded(self, default: Callable[[str], Iterable[Wording]]) -> "FactSet":
+        """These facts, with `default` wordings for the relations that have none."""
+        missing = [name for name in self.whole.relations if name not in self.wordings]
+        if not missing:
+            return self
+        return replace(self, wordings={**self.wordings, **{name: tuple(default(name)) for name in missing}})
+
+    def wording(self, relation: str) -> Wording:
+        return self.wordings[relation][0]
+
+    def state(self, fact: Fact) -> Text:
+        return self.wording(fact.relation).state(fact)
+
+    def training_texts(self) -> list[Text]:
+        return [wording.state(fact) for fact in self.train for wording in self.wordings[fact.relation]]

@@ -1,0 +1,119 @@
+"""Facts as a graph. `Fact(s, r, o)` reads "the r of s is o", and a query `(s, r)` may have several answers."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+
+class Query(NamedTuple):
+    subject: str
+    relation: str
+
+
+class Fact(NamedTuple):
+    subject: str
+    relation: str
+    object: str
+
+    @property
+    def query(self) -> Query:
+        return Query(self.subject, self.relation)
+
+
+class Graph:
+    """An unchanging set of facts that keeps their order, so that seeded work on it repeats."""
+
+    def __init__(self, facts: Iterable[Fact] = ()) -> None:
+        self._facts = dict.fromkeys(facts)
+
+    def __iter__(self) -> Iterator[Fact]:
+        return iter(self._facts)
+
+    def __len__(self) -> int:
+        return len(self._facts)
+
+    def __contains__(self, fact: object) -> bool:
+        return fact in self._facts
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Graph) and self._facts == other._facts
+
+    def __or__(self, other: Iterable[Fact]) -> "Graph":
+        return Graph([*self, *other])
+
+    def __sub__(self, other: Iterable[Fact]) -> "Graph":
+        gone = set(other)
+        return Graph(fact for fact in self if fact not in gone)
+
+    def __repr__(self) -> str:
+        return f"Graph({len(self):,} facts, {len(self.entities):,} entities, {len(self.relations)} relations)"
+
+    @cached_property
+    def entities(self) -> list[str]:
+        return list(dict.fromkeys(name for subject, _, object_ in self for name in (subject, object_)))
+
+    @cached_property
+    def relations(self) -> list[str]:
+        return list(self.by_relation)
+
+    @cached_property
+    def by_relation(self) -> dict[str, list[Fact]]:
+        facts = defaultdict(list)
+        for fact in self:
+            facts[fact.relation].append(fact)
+        return dict(facts)
+
+    @cached_property
+    def queries(self) -> dict[Query, list[str]]:
+        """The answers to each query."""
+        answers = defaultdict(list)
+        for fact in self:
+            answers[fact.query].append(fact.object)
+        return dict(answers)
+
+    @cached_property
+    def query_list(self) -> list[Query]:
+        """Sorted, so that a seeded sample does not depend on the order of the facts."""
+        return sorted(self.queries)
+
+    @cached_property
+    def objects(self) -> dict[str, list[str]]:
+        """The distinct answers that each relation has."""
+        return {name: list(dict.fromkeys(f.object for f in facts)) for name, facts in self.by_relation.items()}
+
+    @cached_property
+    def touching(self) -> dict[str, list[Fact]]:
+        """The facts that mention each entity."""
+        facts = defaultdict(list)
+        for fact in self:
+            facts[fact.subject].append(fact)
+            if fact.object != fact.subject:
+                facts[fact.object].append(fact)
+        return dict(facts)
+
+    @cached_property
+    def neighbours(self) -> dict[str, list[str]]:
+        return {
+            entity: list(dict.fromkeys(f.object if f.subject == entity else f.subject for f in facts))
+            for entity, facts in self.touching.items()
+        }
+
+    @cached_property
+    def _links(self) -> dict[tuple[str, str], list[str]]:
+        links = defaultdict(list)
+        for subject, relation, object_ in self:
+            links[subject, object_].append(relation)
+        return dict(links)
+
+    def answers(self, subject: str, relation: str) -> Sequence[str]:
+        return self.queries.get(Query(subject, relation), ())
+
+    def reverses(self, fact: Fact) -> list[Fact]:
+        """The other facts that lead from the object of `fact` back to its subject."""
+        back = (Fact(fact.object, name, fact.subject) for name in self._links.get((fact.object, fact.subject), ()))
+        return [other for other in back if other != fact]
+
+    def among(self, entities: Iterable[str]) -> "Graph":
+        kept = set(entities)
+        return Graph(fact for fact in self if fact.subject in kept and fact.object in kept)

@@ -1,0 +1,147 @@
+"""What a table of facts means: which row is its header, and which column is which."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
+
+import clevercsv
+from bs4.dammit import UnicodeDammit
+
+from anadrome.errors import UserError
+from anadrome.facts.graph import Fact, Graph
+
+Row = tuple[int, Sequence[str]]
+ROLES = {
+    "subject": {"subject", "subjects", "subj", "s", "head", "h", "source", "entity", "entity1", "from"},
+    "relation": {"relation", "relations", "rel", "r", "predicate", "p", "property", "relationship"},
+    "object": {"object", "objects", "obj", "o", "tail", "t", "target", "answer", "value", "entity2", "to"},
+}
+MAX_BYTES = 4 * 2**30
+MAX_FACTS = 50_000_000
+MAX_NAME = 1_000
+TITLE_ROWS = 20
+QUOTED = re.compile(r'"((?:[^"]|"")*)"')
+
+
+def read_text(path: Path) -> str:
+    if path.stat().st_size > MAX_BYTES:
+        raise UserError(f"{path} is over the limit of {MAX_BYTES // 2**30} GiB. Give a part of it.")
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    if "\0" in text:
+        raise UserError(f"{path} is not a text file. Save it as tab-separated or CSV text in UTF-8.")
+    return text
+
+
+def clean(name: str) -> str:
+    """One spelling for names that look the same: composed accents, and single blanks."""
+    return " ".join(unicodedata.normalize("NFC", name).split())
+
+
+def read_table(path: Path, columns: str | None = None) -> Graph:
+    return facts_of(_rows(path), str(path), columns)
+
+
+def write_table(graph: Graph) -> str:
+    def cell(name: str) -> str:
+        return '"' + name.replace('"', '""') + '"' if QUOTED.fullmatch(name) else name
+
+    return "".join("\t".join(map(cell, fact)) + "\n" for fact in graph)
+
+
+def _rows(path: Path) -> Iterator[Row]:
+    lines = io.StringIO(read_text(path), newline=None)
+    sample = [line for line in islice(lines, 200) if line.strip()]
+    lines.seek(0)
+    if 2 * sum("\t" in line for line in sample) >= len(sample):
+        # Raw tab-separated files leave quotes as they are, so only a cell quoted from end to end is unquoted.
+        for number, line in enumerate(lines, 1):
+            cells = line.split("\t")
+            yield number, [_unquote(cell.strip()) for cell in cells] if '"' in line else cells
+        return
+    dialect = clevercsv.Detector().detect("".join(sample), delimiters=[",", ";", "|"])
+    reader = csv.reader(lines, delimiter=(dialect and dialect.delimiter) or ",", skipinitialspace=True)
+    try:
+        for cells in reader:
+            yield reader.line_num, cells
+    except csv.Error as error:
+        raise UserError(f"{path}, line {reader.line_num}: {error}. Look for a quote that is never closed.") from None
+
+
+def _unquote(cell: str) -> str:
+    return match[1].replace('""', '"') if (match := QUOTED.fullmatch(cell)) else cell
+
+
+def facts_of(rows: Iterable[Row], source: str, columns: str | None = None) -> Graph:
+    """The facts in numbered rows of cells."""
+    cleaned = ((number, list(map(clean, cells))) for number, cells in rows)
+    filled = ((number, cells) for number, cells in cleaned if any(cells))
+    top = list(islice(filled, TITLE_ROWS))
+    header, order, width = _layout([cells for _, cells in top], source, columns)
+    facts = []
+    for number, cells in chain(top[0 if header is None else header + 1 :], filled):
+        if cells[0].startswith("#") and not any(cells[1:]):
+            continue
+        if len(cells) <= max(order) or any(cells[width:]):
+            raise UserError(
+                f"{source}, line {number}: expected {width} columns and found {len(cells)}. Separate subject, "
+                "relation and object by tabs or commas, quote names that hold the separator, and name any other "
+                "columns in a header or with --columns."
+            )
+        fact = Fact(cells[order[0]], cells[order[1]], cells[order[2]])
+        if not all(fact):
+            raise UserError(f"{source}, line {number}: the {Fact._fields[fact.index('')]} is empty. Fill or delete it.")
+        if max(map(len, fact)) > MAX_NAME:
+            raise UserError(f"{source}, line {number}: a name is over the limit of {MAX_NAME:,} characters.")
+        if header is None or cells != top[header][1]:
+            facts.append(fact)
+        if len(facts) > MAX_FACTS:
+            raise UserError(f"{source} is over the limit of {MAX_FACTS:,} facts. Give a part of it.")
+    if header is None and columns is None:
+        _check_order(facts, source)
+    return Graph(facts)
+
+
+def _role(cell: str) -> str | None:
+    word = re.sub(r"[\W_]|(?<=.)(name|label)$", "", cell.lower())
+    return next((role for role, names in ROLES.items() if word in names), None)
+
+
+def _layout(top: list[list[str]], source: str, columns: str | None) -> tuple[int | None, list[int], int]:
+    """The header's place among the top rows, the columns of subject, relation and object, and the row's width."""
+    header = next((index for index, cells in enumerate(top) if _is_header(cells, top[:index])), None)
+    names = list(ROLES) if header is None else top[header]
+    if columns is not None:
+        names = [name.strip() for name in columns.split(",")]
+    order = []
+    for role in ROLES:
+        found = [index for index, name in enumerate(names) if name.lower() == role]
+        found = found or [index for index, name in enumerate(names) if _role(name) == role]
+        if len(found) != 1:
+            raise UserError(
+                f"{source}: cannot tell which of the columns {', '.join(names)} is the {role}. "
+                "Give their roles with --columns, such as subject,relation,object, and _ for one to skip."
+            )
+        order.append(found[0])
+    return header, order, len(names)
+
+
+def _is_header(cells: list[str], above: list[list[str]]) -> bool:
+    """A row that names all three roles, or a first full row with the word "relation" or "predicate" in it."""
+    roles = set(map(_role, cells))
+    first = all(sum(map(bool, row)) < 3 for row in above)
+    named = sum(map(bool, cells)) >= 3 and not {"relation", "predicate"}.isdisjoint(map(str.lower, cells))
+    return first and (roles >= set(ROLES) or named)
+
+
+def _check_order(facts: list[Fact], source: str) -> None:
+    subjects, relations, objects = (len({fact[column] for fact in facts}) for column in range(3))
+    if relations > max(20, 2 * min(subjects, objects)):
+        guess = "relation,subject,object" if subjects < objects else "subject,object,relation"
+        raise UserError(
+            f"{source} has {subjects:,} subjects, {relations:,} relations and {objects:,} objects, so its columns "
+            f"look out of order. Give --columns {guess}, or --columns subject,relation,object if they are right."
+        )

@@ -1,0 +1,111 @@
+"""Faster training of an unchanged model: cheap dropout, attention that keeps it cheap, and compiled blocks."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import lru_cache, partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import AttentionInterface, AttentionMaskInterface
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.masking_utils import sdpa_mask
+
+from anadrome.lm.model import LanguageModel
+from anadrome.progress import say
+
+ATTENTION = "anadrome"
+QUERIES_A_BLOCK = 128
+OFFSETS = 2**20
+
+
+@lru_cache(maxsize=16)
+def _noise(rate: float, size: int) -> Tensor:
+    return (torch.rand(size, generator=torch.Generator().manual_seed(0)) >= rate) / (1 - rate)
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _keep(rate: float, shape: torch.Size) -> Tensor:
+    """A dropout mask, cut from one long random strip at a random place. Drawing each element costs more than a matmul."""
+    start = int(torch.randint(OFFSETS, ()))
+    return _noise(rate, OFFSETS + max(OFFSETS, 1 << shape.numel().bit_length()))[start : start + shape.numel()].view(
+        shape
+    )
+
+
+def _dropout(module: nn.Dropout, values: Tensor) -> Tensor:
+    return values * _keep(module.p, values.shape) if module.training and module.p else values
+
+
+def attention(
+    module: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Tensor | None,
+    dropout: float = 0.0,
+    scaling: float | None = None,
+    **kwargs: Any,
+) -> tuple[Tensor, None]:
+    """Dropout takes a CPU off its fused kernel. This goes by blocks of queries, which skips the masked half."""
+    if not dropout or key.shape != query.shape:
+        return sdpa_attention_forward(module, query, key, value, attention_mask, dropout, scaling, **kwargs)
+    causal = attention_mask is None and kwargs.get("is_causal", getattr(module, "is_causal", True))
+    if attention_mask is not None and attention_mask.dtype == torch.bool:
+        attention_mask = torch.where(attention_mask, 0.0, torch.finfo(query.dtype).min)
+    query, key, value = query * (scaling or query.shape[-1] ** -0.5), key.contiguous(), value.contiguous()
+    outputs, start = [], 0
+    for block in query.split(QUERIES_A_BLOCK if causal else query.shape[2], dim=2):
+        end = start + block.shape[2]
+        scores = block @ key[:, :, :end].mT
+        if causal:
+            scores += torch.full(scores.shape[2:], -torch.inf).triu(start + 1)
+        elif attention_mask is not None:
+            scores += attention_mask
+        outputs.append(((scores.softmax(-1) * _keep(dropout, scores.shape)) @ value[:, :, :end]).transpose(1, 2))
+        start = end
+    return torch.cat(outputs, dim=1), None
+
+
+AttentionInterface.register(ATTENTION, attention)
+AttentionMaskInterface.register(ATTENTION, sdpa_mask)
+
+
+@contextmanager
+def forward_replaced(module: nn.Module, forward: Callable[..., Any]) -> Iterator[None]:
+    """Run `forward` in place of the module's own. Its hooks still run."""
+    own = vars(module).get("forward")
+    module.forward = forward
+    try:
+        yield
+    finally:
+        if own is None:
+            del module.forward
+        else:
+            module.forward = own
+
+
+@contextmanager
+def accelerated(lm: LanguageModel, compiled: bool) -> Iterator[None]:
+    with ExitStack() as stack:
+        if lm.device.type == "cpu":
+            for module in lm.model.modules():
+                if isinstance(module, nn.Dropout):
+                    stack.enter_context(forward_replaced(module, partial(_dropout, module)))
+            if lm.config._attn_implementation == "sdpa":
+                stack.callback(lm.model.set_attn_implementation, "sdpa")
+                lm.model.set_attn_implementation(ATTENTION)
+        if compiled and _can_compile(lm.device):
+            # Blocks share their code, so compiling them one by one costs what one block does.
+            for block in lm.blocks:
+                stack.enter_context(forward_replaced(block, torch.compile(block.forward, dynamic=True)))
+        yield
+
+
+def _can_compile(device: torch.device) -> bool:
+    try:
+        torch.compile(lambda x: x.sin() + 1)(torch.ones(2, device=device))
+    except RuntimeError:
+        say("torch.compile does not work here, most likely for want of a C++ compiler. Training goes on without it.")
+        return False
+    return True

@@ -1,0 +1,37 @@
+"""Finding a model's parts by inspection, so that no architecture needs settings of its own."""
+
+from torch import nn
+from transformers import PreTrainedModel
+from transformers.pytorch_utils import Conv1D
+
+from anadrome.errors import UserError
+
+Projection = nn.Linear | Conv1D
+
+
+def find_blocks(model: PreTrainedModel) -> nn.ModuleList:
+    depth = getattr(model.config.get_text_config(), "num_hidden_layers", None)
+    stacks = [module for module in model.modules() if isinstance(module, nn.ModuleList) and len(module) == depth]
+    if not stacks:
+        raise UserError(f"{type(model).__name__} is not supported: it has no list with one block for each layer.")
+    return max(stacks, key=lambda stack: sum(weight.numel() for weight in stack.parameters()))
+
+
+def sizes(projection: Projection) -> tuple[int, int]:
+    """The widths of the input and the output. GPT-2's Conv1D stores its weight transposed."""
+    rows, columns = projection.weight.shape
+    return (rows, columns) if isinstance(projection, Conv1D) else (columns, rows)
+
+
+def find_mlp_output(block: nn.Module, width: int) -> Projection:
+    """The projection that takes the MLP's activations back to the residual stream."""
+    found = [
+        module
+        for name, module in block.named_modules()
+        if isinstance(module, Projection) and sizes(module)[1] == width and "att" not in name.lower()
+    ]
+    if len(found) != 1:
+        raise UserError(
+            f"{type(block).__name__} cannot be edited: it needs one linear MLP output, and has {len(found)}."
+        )
+    return found[0]

@@ -1,0 +1,81 @@
+"""Where a model predicts each token of a continuation, whether it is causal or masked.
+
+A causal model predicts a token at the one before it. A masked model gets masks in blocks of a fixed size and fills
+them from the left, so it is never told how long the answer is.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from anadrome.lm.model import LanguageModel, Tokens
+from anadrome.lm.packing import Batch, padded
+
+
+class Continuation(NamedTuple):
+    prompt: Tokens
+    rest: Tokens = (0,)
+    """The tokens to predict. The default asks for the next position alone."""
+    done: Tokens = ()
+    """The part of the answer that stands before them."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """One entry for each continuation token, continuation after continuation."""
+
+    batch: Batch
+    nodes: np.ndarray
+    targets: np.ndarray
+    lengths: np.ndarray
+
+    def logits(self, lm: LanguageModel) -> tuple[Tensor, np.ndarray]:
+        """The logits of the distinct nodes, and each entry's row among them."""
+        distinct, rows = np.unique(self.nodes, return_inverse=True)
+        return lm.run(self.batch, distinct).float(), rows
+
+    def log_probabilities(self, lm: LanguageModel) -> Tensor:
+        logits, rows = self.logits(lm)
+        return logits.log_softmax(-1)[lm.tensor(rows), lm.tensor(self.targets)]
+
+
+def next_slot(lm: LanguageModel, prompt: Tokens, done: Tokens = ()) -> tuple[Tokens, int]:
+    """The input from which the model predicts the token after `done`, and the position where it does."""
+    if not lm.bidirectional:
+        return prompt + done, len(prompt) + len(done) - 1
+    window = lm.card.mask_window if lm.card and lm.card.mask_window else 1
+    masks = (lm.tokenizer.mask_token_id,) * (window - len(done) % window)
+    return prompt + done + masks + lm.closing, len(prompt) + len(done)
+
+
+def lay_out(lm: LanguageModel, items: Sequence[Continuation], owners: Sequence[int] | None = None) -> Layout:
+    """Pack continuations. Nodes are shared only within an owner."""
+    lengths = np.array([len(item.rest) for item in items])
+    item = np.repeat(np.arange(len(items)), lengths)
+    position = np.array([len(prompt) + len(done) + step for prompt, rest, done in items for step in range(len(rest))])
+    targets = np.array([token for item in items for token in item.rest])
+    owner = None if owners is None else np.array(owners)
+    if lm.bidirectional:
+        sequences = [
+            next_slot(lm, prompt, done + rest[:step])[0] for prompt, rest, done in items for step in range(len(rest))
+        ]
+        batch = lm.batch(padded(sequences), None if owner is None else owner[item])
+        return Layout(batch, batch.nodes[np.arange(len(item)), position], targets, lengths)
+    batch = lm.batch(padded([prompt + done + rest[:-1] for prompt, rest, done in items]), owner)
+    return Layout(batch, batch.nodes[item, position - 1], targets, lengths)
+
+
+def in_passes(lm: LanguageModel, items: Sequence[Continuation]) -> Iterator[tuple[slice, Layout]]:
+    """`items` in slices that each fit one forward pass."""
+    start, used, budget = 0, 0, lm.tokens_a_pass
+    for index, (prompt, rest, done) in enumerate(items):
+        cost = (len(prompt) + len(done) + len(rest)) * (len(rest) if lm.bidirectional else 1)
+        if used and used + cost > budget:
+            yield slice(start, index), lay_out(lm, items[start:index])
+            start, used = index, 0
+        used += cost
+    if used:
+        yield slice(start, len(items)), lay_out(lm, items[start:])

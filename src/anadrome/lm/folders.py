@@ -1,0 +1,133 @@
+"""Loading any model, and saving ours as a standard Hugging Face folder. No pickle is ever read."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForMaskedLM,
+    AutoTokenizer,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+)
+from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
+from transformers.utils import logging
+
+from anadrome.errors import UserError
+from anadrome.facts.factset import FactSet
+from anadrome.facts.sources import read_folder, write_folder
+from anadrome.lm.devices import choose_device
+from anadrome.lm.model import LanguageModel
+from anadrome.results import Check, ModelCard, plain_data
+from anadrome.schemas import read_versioned, validated
+from anadrome.storage import CLAIM, write_text
+
+CARD = "anadrome.json"
+METRICS = "metrics.jsonl"
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    try:
+        with _quietly():
+            yield
+    except (OSError, ValueError) as error:
+        reason = str(error).strip().splitlines()[0]
+        where = "the folder" if Path(name).is_dir() else "the name, that the folder exists, or the network"
+        raise UserError(f"Cannot load {name}. Check {where}. {reason}") from None
+
+
+def load_tokenizer(name: str) -> PreTrainedTokenizerBase:
+    with _loading(name):
+        tokenizer: PreTrainedTokenizerBase = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    return tokenizer
+
+
+def load(source: str | os.PathLike[str], device: str | None = None) -> LanguageModel:
+    """A hub model or a folder, in float32: half-precision scores would depend on how texts are batched."""
+    name, folder = os.fspath(source), Path(source)
+    if (folder / CLAIM).exists() and not (folder / CARD).exists():
+        raise UserError(f"{folder} holds no finished model. If training was cut short, run its command again.")
+    card, facts = _record(name)
+    with _loading(name):
+        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+        masked = config.model_type in MODEL_FOR_MASKED_LM_MAPPING_NAMES and not getattr(config, "is_decoder", False)
+        kind: Any = AutoModelForMaskedLM if masked else AutoModelForCausalLM
+        model, report = kind.from_pretrained(
+            name, dtype=torch.float32, use_safetensors=True, trust_remote_code=False, output_loading_info=True
+        )
+    if missing := sorted(report["missing_keys"]):
+        raise UserError(f"{name} is not a whole language model: it has no weights for {missing[0]}.")
+    return LanguageModel(model.to(choose_device(device)), load_tokenizer(name), card, facts, name)
+
+
+def save(lm: LanguageModel, folder: Path) -> None:
+    """The card is written last, so a folder that has one is whole."""
+    scratch = folder / ".partial-model"
+    with _quietly():
+        lm.model.save_pretrained(scratch)
+        lm.tokenizer.save_pretrained(scratch)
+    for path in scratch.iterdir():
+        path.replace(folder / path.name)
+    shutil.rmtree(scratch)
+    if lm.facts:
+        write_folder(lm.facts, folder / "facts")
+    write_text(folder / CARD, json.dumps(plain_data(lm.card or ModelCard("pretrained", False)), indent=1))
+
+
+def read_checks(folder: Path) -> list[Check]:
+    path = folder / METRICS
+    lines = path.read_text(encoding="utf-8").splitlines() if path.exists() else []
+    return [validated(Check, json.loads(line), path) for line in lines]
+
+
+def write_checks(checks: list[Check], folder: Path) -> None:
+    write_text(folder / METRICS, "".join(json.dumps(plain_data(check)) + "\n" for check in checks))
+
+
+def weights_hash(lm: LanguageModel) -> str:
+    digest = hashlib.sha256()
+    for weight in lm.model.parameters():
+        digest.update(weight.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()[:16]
+
+
+def wrap(given: LanguageModel | PreTrainedModel | tuple[PreTrainedModel, PreTrainedTokenizerBase]) -> LanguageModel:
+    """A model that the caller loaded. If it came from one of our folders, it gets that folder's card and facts."""
+    if isinstance(given, LanguageModel):
+        return given
+    model, tokenizer = given if isinstance(given, tuple) else (given, None)
+    if not isinstance(model, PreTrainedModel):
+        raise UserError(f"A model is a name, a folder or a transformers model, not a {type(model).__name__}.")
+    name = model.name_or_path
+    if tokenizer is None and not name:
+        raise UserError("This model does not say where its tokenizer is. Give the pair (model, tokenizer).")
+    return LanguageModel(model, load_tokenizer(name) if tokenizer is None else tokenizer, *_record(name))
+
+
+def _record(name: str) -> tuple[ModelCard | None, FactSet | None]:
+    folder = Path(name)
+    if not name or not (folder / CARD).exists():
+        return None, None
+    return read_versioned(ModelCard, folder / CARD), read_folder(folder) if (folder / "facts").is_dir() else None

@@ -1,0 +1,209 @@
+"""A Hugging Face model and its tokenizer, run on packed batches with logits only where they are wanted."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
+
+from anadrome.errors import UserError
+from anadrome.facts.factset import FactSet
+from anadrome.facts.wording import Span, Wording
+from anadrome.lm.anatomy import Projection, find_blocks, find_mlp_output
+from anadrome.lm.packing import Batch, pack, padded, plain
+from anadrome.results import ModelCard
+
+Tokens = tuple[int, ...]
+FLOATS_A_PASS = 2**25
+
+
+@dataclass(frozen=True, slots=True)
+class Encoded:
+    text: str
+    tokens: Tokens
+    offsets: Sequence[Span]
+
+    def locate(self, span: Span) -> Span:
+        """The tokens of a span of characters. The blank before it counts, or a prompt would hint at its answer."""
+        after = len(self.text[: span[0]].rstrip())
+        inside = [index for index, (start, end) in enumerate(self.offsets) if start < span[1] and end > after]
+        if not inside:
+            raise UserError(f"The model's tokenizer drops the name {self.text[slice(*span)]!r}. Rename or remove it.")
+        return inside[0], inside[-1] + 1
+
+
+class LanguageModel:
+    def __init__(
+        self,
+        model: PreTrainedModel,
+        tokenizer: PreTrainedTokenizerBase,
+        card: ModelCard | None = None,
+        facts: FactSet | None = None,
+        name: str = "",
+    ) -> None:
+        """`card` and `facts` say how and on what the model was trained, where anadrome trained it."""
+        self.model, self.tokenizer, self.card, self.facts = model, tokenizer, card, facts
+        self.name = name or model.name_or_path or type(model).__name__
+        self.config = model.config.get_text_config()
+        masked = type(model).__name__ in MODEL_FOR_MASKED_LM_MAPPING_NAMES.values()
+        self.bidirectional = masked or not getattr(self.config, "is_causal", True)
+        if model.config.is_encoder_decoder or model.get_output_embeddings() is None:
+            raise UserError(f"{self.name} is not supported: it is neither a causal nor a masked language model.")
+        self.blocks = find_blocks(model)
+        self.width: int = self.config.hidden_size
+
+    def __repr__(self) -> str:
+        return f"LanguageModel({self.name!r}, {len(self.blocks)} layers of width {self.width})"
+
+    @property
+    def device(self) -> torch.device:
+        return self.model.device
+
+    @property
+    def from_scratch(self) -> bool:
+        return self.card is not None and self.card.from_scratch
+
+    @property
+    def tokens_a_pass(self) -> int:
+        """How many tokens one forward pass may hold before its logits and activations crowd memory."""
+        return max(512, FLOATS_A_PASS // (int(self.config.vocab_size) + 16 * self.width))
+
+    def mlp_output(self, layer: int) -> Projection:
+        """The MLP output of a layer, counted from 1."""
+        if not 1 <= layer <= len(self.blocks):
+            raise UserError(f"{self.name} has layers 1 to {len(self.blocks)}, and no layer {layer}.")
+        return find_mlp_output(self.blocks[layer - 1], self.width)
+
+    def wordings(self, relation: str) -> tuple[Wording, ...]:
+        """Those that the model was trained on, or else a guess."""
+        guess = Wording.terse if self.from_scratch else Wording.english
+        return (self.facts.wordings if self.facts else {}).get(relation, (guess(relation),))
+
+    def worded(self, facts: FactSet) -> FactSet:
+        return facts.worded(self.wordings)
+
+    @cached_property
+    def closing(self) -> Tokens:
+        """The special tokens that end a masked model's input, such as [SEP]."""
+        return tuple(self._frame[1]) if self.bidirectional else ()
+
+    @cached_property
+    def opening(self) -> Tokens:
+        return tuple(self._frame[0])
+
+    @cached_property
+    def _frame(self) -> tuple[list[int], list[int]]:
+        framed = self.tokenizer("a", return_special_tokens_mask=True)
+        words = [index for index, special in enumerate(framed["special_tokens_mask"]) if not special]
+        return framed["input_ids"][: words[0]], framed["input_ids"][words[-1] + 1 :]
+
+    def encode(self, texts: Sequence[str]) -> list[Encoded]:
+        """Each whole text after the opening tokens. A name that looks like a special token stays text."""
+        if not texts:
+            return []
+        batch = self.tokenizer(
+            list(texts), add_special_tokens=False, return_offsets_mapping=True, split_special_tokens=True, verbose=False
+        )
+        nowhere = [(0, 0)] * len(self.opening)
+        return [
+            Encoded(text, (*self.opening, *tokens), nowhere + offsets)
+            for text, tokens, offsets in zip(texts, batch["input_ids"], batch["offset_mapping"], strict=True)
+        ]
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return str(self.tokenizer.backend_tokenizer.decode(list(tokens), skip_special_tokens=False))
+
+    def batch(self, sequences: np.ndarray, owners: np.ndarray | None = None, length: int | None = None) -> Batch:
+        longest, limit = sequences.shape[1], getattr(self.config, "max_position_embeddings", None)
+        if limit and longest > limit:
+            raise UserError(f"A text of {longest} tokens is too long for {self.name}, which takes {limit}.")
+        # A mask of ours replaces the model's own, sliding window included.
+        if self._packs and longest <= (getattr(self.config, "sliding_window", None) or longest):
+            return pack(sequences, not self.bidirectional, owners, length)
+        return plain(sequences, owners)
+
+    @cached_property
+    def _packs(self) -> bool:
+        """Whether packing leaves the states as they are. It does not under ALiBi, recurrence or offset positions."""
+        sequences = padded([[5, 6, 7, 8], [5, 6, 9], [5, 10, 11, 12], [13, 14]])
+        real = sequences >= 0
+        with self.evaluating(), torch.no_grad():
+            batch = plain(sequences)
+            expected = self.run(batch, batch.nodes[real]).float()
+            with suppress(ValueError, RuntimeError, TypeError, IndexError):
+                batch = pack(sequences, not self.bidirectional, length=13)
+                error = (self.run(batch, batch.nodes[real]).float() - expected).norm() / expected.norm()
+                ignores_positions = getattr(self.config, "alibi", False) or self.config.model_type in ("bloom", "mpt")
+                return bool(error < (1e-4 if self.model.dtype == torch.float32 else 2e-2)) and not ignores_positions
+        return False
+
+    def run(self, batch: Batch, nodes: np.ndarray) -> Tensor:
+        """The logits at `nodes`."""
+        wanted = self.tensor(nodes)
+
+        def select(_: nn.Module, inputs: tuple[Tensor]) -> tuple[Tensor]:
+            return (inputs[0].flatten(0, 1).index_select(0, wanted.to(inputs[0].device))[None],)
+
+        inputs: dict[str, Any] = {"input_ids": self.tensor(batch.tokens)}
+        if batch.positions is not None:
+            inputs["position_ids"] = self.tensor(batch.positions)
+        if batch.visible is not None and batch.visible.ndim == 3:
+            # Additive, because eager attention adds a boolean mask as if it were numbers.
+            hidden = self.tensor(~batch.visible)[:, None].to(self.model.dtype)
+            inputs["attention_mask"] = hidden * torch.finfo(self.model.dtype).min
+        elif batch.visible is not None:
+            inputs["attention_mask"] = self.tensor(batch.visible).long()
+        if hasattr(self.config, "use_cache"):
+            inputs["use_cache"] = False
+        with self.model.get_output_embeddings().register_forward_pre_hook(select):
+            logits: Tensor = self.model(**inputs).logits[0]
+        return logits
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(np.ascontiguousarray(array)).to(self.device, non_blocking=self.device.type == "cuda")
+
+    @contextmanager
+    def watching(self, layer: int, change: Callable[[Tensor], Tensor | None]) -> Iterator[None]:
+        """Pass the residual stream after `layer` blocks, as (nodes, width), to `change`, which may replace it."""
+
+        def apply(value: Any) -> Any:
+            states = value[0] if isinstance(value, tuple) else value
+            if (changed := change(states.flatten(0, 1))) is None:
+                return None
+            return (changed.view_as(states), *value[1:]) if isinstance(value, tuple) else changed.view_as(states)
+
+        if layer == 0:
+            hook = self.blocks[0].register_forward_pre_hook(lambda _, inputs: apply(inputs))
+        else:
+            hook = self.blocks[layer - 1].register_forward_hook(lambda _, __, output: apply(output))
+        with hook:
+            yield
+
+    @contextmanager
+    def recording(self, layers: Sequence[int] | None = None) -> Iterator[dict[int, Tensor]]:
+        """The residual stream of the latest pass, by layer. The last is taken before the final norm."""
+        states: dict[int, Tensor] = {}
+        with ExitStack() as stack:
+            for layer in range(len(self.blocks) + 1) if layers is None else layers:
+                stack.enter_context(self.watching(layer, lambda seen, at=layer: states.update({at: seen})))  # type: ignore[misc]
+            yield states
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """No dropout and no weight gradients inside, and every flag as it was afterwards."""
+        modes = {module: module.training for module in self.model.modules()}
+        flags = {weight: weight.requires_grad for weight in self.model.parameters()}
+        self.model.eval().requires_grad_(False)
+        try:
+            yield
+        finally:
+            for module, mode in modes.items():
+                module.training = mode
+            for weight, flag in flags.items():
+                weight.requires_grad_(flag)

@@ -1,0 +1,50 @@
+"""Reading a model's internal states."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from anadrome.lm.model import LanguageModel, Tokens
+from anadrome.lm.packing import padded
+
+
+def name_tokens(lm: LanguageModel, names: Sequence[str]) -> list[Tokens]:
+    """Each name as it starts a sentence, where a full stop of its own does not close the text."""
+    encoded = lm.encode([f"{name} " for name in names])
+    return [text.tokens[: text.locate((0, len(name)))[1]] for name, text in zip(names, encoded, strict=True)]
+
+
+def passes(lm: LanguageModel, sequences: Sequence[Tokens], positions: Sequence[int]) -> Iterator[Tensor]:
+    """Run the sequences a batch at a time. After each pass, give the nodes of its sequences' `positions`."""
+    step = max(1, lm.tokens_a_pass // max(map(len, sequences)))
+    for start in range(0, len(sequences), step):
+        batch = lm.batch(padded(sequences[start : start + step]))
+        nodes = batch.nodes[np.arange(len(batch.nodes)), positions[start : start + step]]
+        with torch.no_grad():
+            lm.run(batch, nodes[:1])
+        yield torch.from_numpy(nodes)
+
+
+def states_at(
+    lm: LanguageModel, sequences: Sequence[Tokens], positions: Sequence[int]
+) -> Float[Tensor, "layers sequences width"]:
+    """The residual stream at one position of each sequence: the embedding, then each block's output."""
+    with lm.recording() as recorded:
+        parts = [
+            torch.stack([seen[nodes].float().cpu() for seen in recorded.values()])
+            for nodes in passes(lm, sequences, positions)
+        ]
+    return torch.cat(parts, dim=1)
+
+
+def entity_inputs(lm: LanguageModel, names: Sequence[str]) -> tuple[list[Tokens], list[int]]:
+    """An entity is read at the last token of its name alone."""
+    tokens = name_tokens(lm, names)
+    return [name + lm.closing for name in tokens], [len(name) - 1 for name in tokens]
+
+
+def entity_states(lm: LanguageModel, names: Sequence[str]) -> Float[Tensor, "layers entities width"]:
+    return states_at(lm, *entity_inputs(lm, names))

@@ -1,0 +1,62 @@
+"""A compact tokenizer: one token for each word of the training texts, and bytes for anything else."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from itertools import pairwise
+
+from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
+from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
+
+from anadrome.facts.wording import Text
+
+BLANK = "▁"
+SPECIALS = {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>", "mask_token": "<mask>", "sep_token": "<sep>"}
+MAX_WORDS = 32_000
+
+
+def build_tokenizer(texts: Iterable[Text]) -> PreTrainedTokenizerBase:
+    normalizer = normalizers.NFC()
+    counts = Counter(word for text in texts for word in _words(text))
+    words = [normalizer.normalize_str(word) for word, _ in counts.most_common(MAX_WORDS)]
+    pieces = dict.fromkeys([*SPECIALS.values(), *(f"<0x{byte:02X}>" for byte in range(256))], -1e3)
+    # Equal scores make the unigram model choose the split with the fewest tokens.
+    pieces |= dict.fromkeys([BLANK, ".", *sorted(words)], -1.0)
+    unknown = list(pieces).index(SPECIALS["unk_token"])
+    tokenizer = Tokenizer(models.Unigram(list(pieces.items()), unk_id=unknown, byte_fallback=True))
+    tokenizer.normalizer = normalizer
+    # The closing full stop is always a token of its own, and the stop inside "St. John" never is.
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+        [pre_tokenizers.Split(Regex(r"\.\z"), "isolated"), pre_tokenizers.Metaspace(BLANK, "first")]
+    )
+    tokenizer.decoder = decoders.Sequence(
+        [decoders.Replace(BLANK, " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1, 0)]
+    )
+    specials = {role: AddedToken(token, lstrip=True, special=True) for role, token in SPECIALS.items()}
+    wrapped = PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer,
+        pad_token=specials["eos_token"],
+        model_input_names=["input_ids", "attention_mask"],
+        clean_up_tokenization_spaces=False,
+        **specials,
+    )
+    return opening_with_bos(wrapped)
+
+
+def opening_with_bos(tokenizer: PreTrainedTokenizerBase) -> PreTrainedTokenizerBase:
+    """Make every text start with BOS, here and for anyone who reloads the tokenizer."""
+    bos = str(tokenizer.bos_token)
+    tokenizer.backend_tokenizer.post_processor = processors.TemplateProcessing(
+        single=f"{bos} $A", pair=f"{bos} $A $B", special_tokens=[(bos, tokenizer.bos_token_id)]
+    )
+    return tokenizer
+
+
+def _words(text: Text) -> Iterable[str]:
+    """Words are cut at the edges of names too, so that a name has the same tokens beside any punctuation."""
+    marked = BLANK + text.text.replace(" ", BLANK)
+    edges = {0, len(marked) - text.text.endswith("."), len(marked)}
+    for start, end in filter(None, (text.subject, text.object)):
+        edges |= {start if marked[start] == BLANK else start + 1, end + 1}
+    for start, end in pairwise(sorted(edges)):
+        yield from re.findall(f"{BLANK}?[^{BLANK}]+", marked[start:end])

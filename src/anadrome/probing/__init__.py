@@ -1,0 +1,1 @@
+"""Probes of relational structure, and their controls."""

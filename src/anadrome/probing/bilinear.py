@@ -1,0 +1,62 @@
+"""The bilinear probe of Kim et al.: f_r(s, o) = s' M_r o, by ridge regression on the adjacency matrix."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float
+from torch import Tensor
+
+from anadrome.evaluation.rescal import Ridge
+from anadrome.probing.task import Marks, Probe, ProbeTask, Queries, Reading
+
+PAPER_PENALTIES = tuple(np.logspace(-3, -1, 21).tolist())
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One layer's relation matrices, and each part's states, all in the basis of the fit's singular vectors."""
+
+    matrices: dict[str, Tensor]
+    penalties: dict[str, float]
+    fit: Tensor
+    valid: Tensor
+    test: Tensor
+
+
+def mark(states: Float[Tensor, "entities rank"], matrix: Float[Tensor, "rank rank"], queries: Queries) -> Marks:
+    return queries.mark(states[queries.subjects] @ matrix @ states.T)
+
+
+def fit_layer(task: ProbeTask, layer: int, penalties: Sequence[float] = PAPER_PENALTIES) -> Fit:
+    def decompose() -> tuple[Ridge, list[Tensor]]:
+        ridge = Ridge(task.fit.states[layer])
+        return ridge, [part.states[layer] @ ridge.basis for part in (task.fit, task.valid, task.test)]
+
+    def solve() -> Fit:
+        ridge, (fit, valid, test) = task.remember(("svd", layer), decompose, uses_labels=False)
+        matrices, chosen = {}, {}
+        for relation in task.relations:
+            rotated, queries = ridge.rotate(task.fit.pairs[relation]), task.valid.queries[relation]
+            accuracies = np.array([mark(valid, ridge.core(rotated, penalty), queries).mean for penalty in penalties])
+            best = np.flatnonzero(accuracies == accuracies.max())
+            chosen[relation] = penalties[best[len(best) // 2]]
+            matrices[relation] = ridge.core(rotated, chosen[relation])
+        return Fit(matrices, chosen, fit, valid, test)
+
+    return task.remember(("bilinear", layer, tuple(penalties)), solve)
+
+
+class Bilinear(Probe):
+    name = "bilinear"
+
+    def __init__(self, penalties: Sequence[float] = PAPER_PENALTIES) -> None:
+        self.penalties = penalties
+
+    def read(self, task: ProbeTask) -> Iterator[Reading]:
+        for layer in task.layers:
+            fit = fit_layer(task, layer, self.penalties)
+            for relation, matrix in fit.matrices.items():
+                valid = mark(fit.valid, matrix, task.valid.queries[relation])
+                test = mark(fit.test, matrix, task.test.queries[relation])
+                yield Reading(layer, relation, valid, test, f"lambda {fit.penalties[relation]:.3g}")

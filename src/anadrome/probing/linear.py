@@ -1,0 +1,105 @@
+"""The linear probe of Hernandez et al., as in Kim et al., equation 1.
+
+    W = beta * mean(J_i),  b = mean(o_i - J_i s_i),  J_i = d o_i / d s_i
+
+s is the stream at the subject's last token, and o the last block's output where the answer is predicted.
+W s + b is read out by the model's own head, and is right if it gives the first token of an answer.
+"""
+
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from anadrome.evaluation.matching import Question, pose
+from anadrome.facts.graph import Fact, Query
+from anadrome.lm.continuations import next_slot
+from anadrome.lm.jacobians import jacobians
+from anadrome.lm.model import Tokens
+from anadrome.lm.shortcuts import read_out
+from anadrome.lm.states import states_at
+from anadrome.probing.task import Marks, Part, Probe, ProbeTask, Reading
+from anadrome.progress import track
+
+BETAS = (1.0, 1.5, 2.0, 2.5, 3.0, 3.5, 4.0, 4.5, 5.0)
+
+
+@dataclass(frozen=True)
+class _Prediction:
+    """First tokens for the validation and test queries, under the beta that did best on the former."""
+
+    layer: int
+    examples: int
+    beta: float
+    valid: Tensor
+    test: Tensor
+
+
+class Linear(Probe):
+    name = "linear"
+
+    def __init__(self, examples: Sequence[int] = (10,), betas: Sequence[float] = BETAS) -> None:
+        self.examples, self.betas = tuple(sorted(examples)), tuple(betas)
+
+    def read(self, task: ProbeTask) -> Iterator[Reading]:
+        for relation in track(task.relations, "linear probe", len(task.relations)):
+            # The map owes nothing to the labels, so the shuffled control marks the very same predictions.
+            key = "linear", relation, self.examples, self.betas
+            for found in task.remember(key, lambda r=relation: list(self._predict(task, r)), uses_labels=False):  # type: ignore[misc]
+                marks = _mark(task, task.valid, relation, found.valid), _mark(task, task.test, relation, found.test)
+                yield Reading(found.layer, relation, *marks, f"beta {found.beta:g}, n {found.examples}")
+                if len(self.examples) > 1:
+                    yield Reading(found.layer, relation, *marks, f"beta {found.beta:g}", found.examples)
+
+    def _predict(self, task: ProbeTask, relation: str) -> Iterator[_Prediction]:
+        lm = task.lm
+        inputs = _inputs(task, task.fit, relation)
+        inputs = random.Random(0).sample(inputs, len(inputs))[: self.examples[-1]]
+        subjects = _states(task, inputs)
+        outputs = states_at(lm, [tokens for tokens, _, _ in inputs], [slot for _, _, slot in inputs])[-1]
+        valid, test = (_states(task, _inputs(task, part, relation)) for part in (task.valid, task.test))
+        weights, biases = torch.zeros(len(lm.blocks), lm.width, lm.width), torch.zeros(len(lm.blocks), lm.width)
+        for count, example in enumerate(inputs, 1):
+            jacobian = jacobians(lm, *example)
+            weights += jacobian
+            biases += outputs[count - 1] - (jacobian @ subjects[:-1, count - 1, :, None])[..., 0]
+            if count not in self.examples and count < len(inputs):
+                continue
+            for layer, (weight, bias) in enumerate(zip(weights / count, biases / count, strict=True)):
+                mapped = valid[layer] @ weight.T
+                tried = read_out(lm, torch.cat([beta * mapped + bias for beta in self.betas])).view(
+                    len(self.betas), len(mapped)
+                )
+                best = max(range(len(self.betas)), key=lambda i: _mark(task, task.valid, relation, tried[i]).mean)
+                tested = read_out(lm, self.betas[best] * test[layer] @ weight.T + bias)
+                yield _Prediction(layer, count, self.betas[best], tried[best], tested)
+
+
+def _inputs(task: ProbeTask, part: Part, relation: str) -> list[tuple[Tokens, int, int]]:
+    """Each query's tokens, the place of its subject's last token, and the place that predicts the answer."""
+    names = [part.entities[index] for index in part.queries[relation].subjects]
+    texts = [task.facts.state(Fact(name, relation, task.facts.train.answers(name, relation)[0])) for name in names]
+    inputs = []
+    for text, encoded in zip(texts, task.lm.encode([text.text for text in texts]), strict=True):
+        assert text.subject and text.object
+        tokens, slot = next_slot(task.lm, encoded.tokens[: encoded.locate(text.object)[0]])
+        inputs.append((tokens, encoded.locate(text.subject)[1] - 1, slot))
+    return inputs
+
+
+def _states(task: ProbeTask, inputs: list[tuple[Tokens, int, int]]) -> Tensor:
+    if not inputs:
+        return task.fit.states[:, :0]
+    return states_at(task.lm, [tokens for tokens, _, _ in inputs], [place for _, place, _ in inputs])
+
+
+def _mark(task: ProbeTask, part: Part, relation: str, predicted: Tensor) -> Marks:
+    def first_tokens() -> Tensor:
+        question = Question.about(Query(part.entities[0], relation), task.facts, part.entities)
+        return torch.tensor([tokens[0] for tokens in pose(task.lm, [question])[0].answers])
+
+    firsts = task.remember(("first tokens", part.entities[0], relation), first_tokens, uses_labels=False)
+    queries = part.queries[relation]
+    return Marks(queries.subjects, (queries.right & (firsts == predicted[:, None])).any(1).float())

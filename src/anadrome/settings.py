@@ -1,0 +1,179 @@
+"""Every setting, once. A field's docstring is its help on the command line. None means "size it from the data"."""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+from anadrome.errors import UserError
+
+
+class Settings:
+    __pydantic_config__: ClassVar[Any] = {"extra": "forbid"}
+
+    def _require(self, low: float, *names: str, below: float = float("inf")) -> None:
+        for name in names:
+            values = getattr(self, name)
+            for value in values if isinstance(values, tuple) else [values]:
+                if value is not None and not low <= value < below:
+                    bound = f"at least {low:g}" + (f" and under {below:g}" if below < float("inf") else "")
+                    raise UserError(f"{name.replace('_', '-')} must be {bound}, not {value}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataSettings(Settings):
+    columns: str | None = None
+    """The order of a file's columns, such as relation,subject,object. By default its header decides, or else
+    subject,relation,object."""
+    sample: int | None = None
+    """Keep a connected part with this many entities."""
+    holdout: bool = False
+    """Withhold whole queries whose reverse stays in training, to validate and test on."""
+    holdout_share: float = 0.1
+    """The share of queries that --holdout withholds."""
+    holdout_relations: tuple[str, ...] = ()
+    """Withhold queries of these relations only."""
+    size: int | None = None
+    """The size of a built-in fact set, such as its number of families. By default the published size."""
+    data_seed: int = 0
+    """The seed of the generator, the sample and the holdout."""
+
+    def __post_init__(self) -> None:
+        self._require(2, "sample", "size")
+        self._require(0, "holdout_share", below=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainSettings(Settings):
+    model: str | None = None
+    """A hub name or folder to fine-tune. By default a new GPT-NeoX is trained from scratch."""
+    seed: int = 0
+    """The seed of the weights, the batches and the dropout."""
+    steps: int | None = None
+    """Optimiser steps."""
+    epochs: int | None = None
+    """How often each fact is seen, where --steps is not given."""
+    batch: int | None = None
+    """Facts in a step, or rows with --documents."""
+    parts: int | None = None
+    """Forward passes that a step is cut into, to save memory or to spread it over processes."""
+    layers: int | None = None
+    """Blocks of a new model."""
+    width: int | None = None
+    """Width of a new model."""
+    heads: int = 4
+    """Attention heads of a new model."""
+    dropout: float = 0.0
+    """Hidden and attention dropout of a new model."""
+    tokenizer: str | None = None
+    """A hub name or folder whose tokenizer a new model takes. By default one is built from the facts."""
+    documents: bool = False
+    """Train on documents, each a neighbourhood's facts in a fresh order, in place of single facts."""
+    context: int = 1024
+    """Tokens in a row of documents."""
+    optimizer: Literal["muon", "adamw"] | None = None
+    """By default Muon for a new model and AdamW for a pretrained one."""
+    lr: float | None = None
+    """The peak learning rate."""
+    weight_decay: float | None = None
+    """Decoupled weight decay, on everything but the norms."""
+    warmup: float = 0.02
+    """The share of steps over which the learning rate rises. It then falls to zero along a cosine."""
+    checks: int = 20
+    """How many times accuracy on training and validation facts is logged."""
+    probe_checks: bool = False
+    """Run the bilinear probe at each check too."""
+    tensorboard: bool = False
+    """Log to TensorBoard as well as to metrics.jsonl."""
+    compile: bool | None = None
+    """Use torch.compile. By default for runs long enough to repay it."""
+    device: str | None = None
+    """cpu, cuda, cuda:1 or mps. By default the fastest there is."""
+
+    def __post_init__(self) -> None:
+        self._require(1, "steps", "epochs", "batch", "parts", "layers", "width", "heads", "checks")
+        self._require(0, "seed", "lr", "weight_decay")
+        self._require(0, "dropout", "warmup", below=1)
+        self._require(8, "context")
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvalSettings(Settings):
+    queries: int = 5000
+    """The most queries asked of each split. More are sampled down to this."""
+    ranked: int = 200
+    """The most queries whose answers are also ranked by likelihood among all entities."""
+    baselines: bool = True
+    """Score plain RESCAL and a look-up of the inverse on the test facts too."""
+
+    def __post_init__(self) -> None:
+        self._require(1, "queries")
+        self._require(0, "ranked")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbeSettings(Settings):
+    entities: int = 1250
+    """The most entities that a probe is fitted on, and the most that it is tested on."""
+    jacobians: tuple[int, ...] = (10,)
+    """The linear probe's numbers of examples a relation, to choose from on validation entities."""
+    sample_sizes: tuple[int, ...] = ()
+    """Also fit the bilinear and translational probes on only this many facts a relation."""
+    untrained: bool = True
+    """Probe a model of the same shape with random weights, as a control."""
+    attention_heads: bool = False
+    """Rank attention heads by their match with each relation's matrix, and ablate them."""
+    probe_seed: int = 0
+    """The seed that divides the entities and shuffles the control's labels."""
+
+    def __post_init__(self) -> None:
+        self._require(10, "entities")
+        self._require(1, "jacobians", "sample_sizes")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrialSettings(Settings):
+    edits: int = 50
+    """Trial edits at each layer."""
+    edit_relation: str | None = None
+    """Edit facts of this relation only."""
+    edit_layers: tuple[int, ...] = ()
+    """The layers to try, counted from 1. By default all."""
+    probe_edits: int = 0
+    """Run the bilinear probe again after this many of the edits at each layer."""
+    edit_seed: int = 0
+    """The seed that picks the edits."""
+
+    def __post_init__(self) -> None:
+        self._require(0, "edits", "probe_edits")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SlurmSettings(Settings):
+    partition: str | None = None
+    account: str | None = None
+    minutes: int = 24 * 60
+    """The time limit of a job. A run that reaches it goes on when the study is started again."""
+    processes: int = 1
+    """Processes that share one run through DDP."""
+    gpus: int = 0
+    cpus: int = 1
+    """Cores for each process."""
+    memory_gb: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudySettings(Settings):
+    """A study's TOML file, table by table."""
+
+    name: str = "study"
+    facts: str = "family"
+    objective: str = "coupled"
+    probes: tuple[str, ...] = ()
+    editor: str = "finetune"
+    data: DataSettings = field(default_factory=DataSettings)
+    train: TrainSettings = field(default_factory=TrainSettings)
+    evaluation: EvalSettings = field(default_factory=EvalSettings)
+    probing: ProbeSettings = field(default_factory=ProbeSettings)
+    trials: TrialSettings = field(default_factory=TrialSettings)
+    grid: dict[str, list[Any]] = field(default_factory=dict)
+    """Values of `objective`, `facts` or any data or training setting. Every combination is a run."""
+    slurm: SlurmSettings | None = None

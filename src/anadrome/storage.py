@@ -1,0 +1,75 @@
+"""Writing without losing anything: whole files or none, and one process to a folder."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from anadrome.errors import UserError
+
+CLAIM = ".anadrome-job.json"
+LOCK = ".anadrome-lock"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A scratch path that takes the place of `path` once the block has written all of it."""
+    scratch = path.with_name(f".partial-{path.name}")
+    try:
+        yield scratch
+        with scratch.open("r+b") as written:
+            os.fsync(written.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="")
+
+
+@contextmanager
+def claim(folder: Path, job: dict[str, Any]) -> Iterator[None]:
+    """Hold `folder` for `job`. It must be empty, or hold earlier work on the very same job."""
+    if folder.is_file():
+        raise UserError(f"{folder} is a file. Give --out a folder.")
+    record = folder / CLAIM
+    ours = {LOCK, f".partial-{CLAIM}"}
+    if folder.exists() and not record.exists() and any(entry.name not in ours for entry in folder.iterdir()):
+        raise UserError(f"{folder} already holds other files. Give --out a new or empty folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / LOCK)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise UserError(f"Another process is writing to {folder}. Wait for it, or give another --out.") from None
+    try:
+        wanted = json.loads(json.dumps(job))
+        if not record.exists():
+            write_text(record, json.dumps(wanted, indent=1))
+        elif changed := _differences(json.loads(record.read_text(encoding="utf-8")), wanted):
+            raise UserError(
+                f"{folder} holds work with different {', '.join(changed[:4])}. Give another --out, or delete it."
+            )
+        yield
+    finally:
+        # A job that wrote nothing must not stand in the way of its corrected command.
+        if all(entry.name in (LOCK, CLAIM) for entry in folder.iterdir()):
+            record.unlink(missing_ok=True)
+        lock.release()
+
+
+def _differences(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    changed = []
+    for key in old | new:
+        if isinstance(old.get(key), dict) and isinstance(new.get(key), dict):
+            changed += _differences(old[key], new[key])
+        elif old.get(key) != new.get(key):
+            changed.append(key)
+    return changed

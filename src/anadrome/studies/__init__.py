@@ -1,0 +1,1 @@
+"""Audits, and grids of training runs with an audit each."""

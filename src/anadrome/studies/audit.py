@@ -1,0 +1,53 @@
+"""One model's evaluation, probes and trial edits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from anadrome.editing.edit import Editor
+from anadrome.editing.trials import run_trials
+from anadrome.evaluation.accuracy import evaluate
+from anadrome.facts.factset import SPLITS, FactSet
+from anadrome.facts.neighbourhoods import grow
+from anadrome.lm.folders import read_checks
+from anadrome.lm.model import LanguageModel
+from anadrome.probing.run import run_probes
+from anadrome.probing.task import Probe
+from anadrome.results import Audit, describe, plain_data
+from anadrome.settings import EvalSettings, ProbeSettings, TrialSettings
+
+DRAWN_ENTITIES = 10
+
+
+@dataclass(frozen=True)
+class Auditor:
+    evaluation: EvalSettings
+    probing: ProbeSettings
+    trials: TrialSettings
+    probes: Sequence[Probe]
+    editor: Editor
+
+    @property
+    def job(self) -> dict[str, Any]:
+        settings = {name: plain_data(getattr(self, name)) for name in ("evaluation", "probing", "trials")}
+        return settings | {"probes": list(map(describe, self.probes)), "editor": describe(self.editor)}
+
+    def audit(self, lm: LanguageModel, facts: FactSet, name: str) -> Audit:
+        return Audit(
+            name,
+            facts.counts,
+            lm.card,
+            evaluate(lm, facts, self.evaluation),
+            run_probes(lm, facts, self.probes, self.probing),
+            run_trials(lm, facts, self.editor, self.trials, self.probing),
+            read_checks(Path(lm.name)) if lm.card else [],
+            _neighbourhood(facts),
+            self.job,
+        )
+
+
+def _neighbourhood(facts: FactSet) -> list[tuple[str, str, str, str]]:
+    start = next(iter(facts.test or facts.train)).subject
+    entities = grow(facts.whole, start, DRAWN_ENTITIES, set())
+    return [(*fact, split) for split in SPLITS for fact in facts.split(split).among(entities)]

@@ -1,0 +1,103 @@
+"""Sizing a model and its run from the data, so that training works without tuning."""
+
+import math
+from dataclasses import dataclass
+
+from anadrome.errors import UserError
+from anadrome.settings import TrainSettings
+from anadrome.training.objectives.base import Objective
+
+WIDTHS = ((5_000, 64), (12_000, 96), (40_000, 128), (150_000, 192), (500_000, 256), (2_000_000, 512))
+"""The width for up to so many tokens of answers to remember."""
+MAX_WIDTH = 768
+MIN_STEPS = 600
+FINE_TUNING_BATCH, FINE_TUNING_LR, FINE_TUNING_EPOCHS = 32, 1e-4, 20
+DOCUMENT_ROWS, DOCUMENT_EPOCHS = 4, 500
+ACTIVATION_BYTES = 2**31
+COMPILE_FLOPS = 1e14
+
+
+@dataclass(frozen=True)
+class Shape:
+    layers: int
+    width: int
+    heads: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A run with nothing left to decide."""
+
+    seed: int
+    steps: int
+    batch: int
+    parts: int
+    optimizer: str
+    lr: float
+    weight_decay: float
+    warmup: float
+    checks: int
+    compile: bool
+    tokens_a_step: int
+    memory_bytes: int
+
+
+def choose_shape(settings: TrainSettings, objective: Objective, load: int) -> Shape:
+    width = settings.width or next((width for most, width in WIDTHS if load <= most), MAX_WIDTH)
+    return Shape(settings.layers or objective.recipe.layers, width, settings.heads)
+
+
+def make_plan(
+    settings: TrainSettings,
+    objective: Objective,
+    shape: Shape,
+    *,
+    parameters: int,
+    vocabulary: int,
+    examples: int,
+    tokens: int,
+    processes: int,
+    on_gpu: bool,
+) -> Plan:
+    """`examples` and `tokens` count one epoch."""
+    recipe, new = objective.recipe, settings.model is None
+    if settings.documents:
+        batch, length, epochs = settings.batch or DOCUMENT_ROWS, float(settings.context), DOCUMENT_EPOCHS
+    else:
+        # Larger graphs take larger batches, which keeps the optimiser's share of a step small.
+        usual = round(recipe.batch * max(1.0, examples / 4000) ** 0.5) if new else FINE_TUNING_BATCH
+        batch, length = settings.batch or min(usual, examples), tokens / examples
+        epochs = recipe.epochs if new else FINE_TUNING_EPOCHS
+    least = MIN_STEPS if new and not settings.epochs else 1
+    steps = settings.steps or max(least, math.ceil((settings.epochs or epochs) * tokens / (batch * length)))
+
+    attended = 3 * shape.heads * settings.context / 2 if settings.documents and settings.dropout and not on_gpu else 0
+    activations = int(4 * batch * length * (shape.layers * (20 * shape.width + attended) + 3 * vocabulary))
+    budget = ACTIVATION_BYTES * (8 if on_gpu else 1)
+    parts = settings.parts or next(
+        (n for n in range(processes, batch + 1, processes) if batch % n == 0 and activations / n <= budget),
+        processes * math.ceil(min(batch, activations / budget) / processes),
+    )
+    if parts % processes:
+        raise UserError(f"--parts must be a multiple of the {processes} processes, and {parts} is not.")
+    if settings.batch and batch % parts:
+        raise UserError(f"--batch must be a multiple of the {parts} parts that a step is cut into, and {batch} is not.")
+    repays = (
+        steps >= 2000 if on_gpu else 6 * parameters * steps * batch * length > COMPILE_FLOPS and not settings.dropout
+    )
+    usual_lr = recipe.lr * min(1.0, 64 / shape.width) ** 0.5 if new else FINE_TUNING_LR
+    return Plan(
+        seed=settings.seed,
+        steps=steps,
+        batch=math.ceil(batch / parts) * parts,
+        parts=parts,
+        optimizer=settings.optimizer or ("muon" if new else "adamw"),
+        lr=usual_lr if settings.lr is None else settings.lr,
+        weight_decay=(recipe.weight_decay if new else 0.0) if settings.weight_decay is None else settings.weight_decay,
+        warmup=settings.warmup,
+        checks=settings.checks,
+        compile=repays if settings.compile is None else settings.compile,
+        tokens_a_step=round(batch * length),
+        # Weights, gradients and two moments, in float32.
+        memory_bytes=16 * parameters + activations // parts,
+    )
