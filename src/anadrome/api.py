@@ -186,6 +186,7 @@ def study(
     *,
     probes: "Sequence[str | Probe]" = (),
     editor: "str | Editor | None" = None,
+    seed: int | None = None,
     workers: int | None = None,
     slurm: bool = False,
     dry_run: bool = False,
@@ -193,11 +194,13 @@ def study(
     """Train and audit every run of a grid, and write one report. Finished runs are skipped."""
     from anadrome.reporting.folder import REPORT
     from anadrome.studies.estimate import estimate
-    from anadrome.studies.grid import read_study, spread
+    from anadrome.studies.grid import read_study, reseeded, spread
     from anadrome.studies.local import count_workers
     from anadrome.studies.study import run_study
 
     settings = preset if isinstance(preset, StudySettings) else read_study(Path(preset))
+    if seed is not None:
+        settings = reseeded(settings, seed)
     if slurm and not settings.slurm:
         settings = replace(settings, slurm=SlurmSettings())
     specs = spread(settings, probes, editor)

@@ -34,7 +34,7 @@ Probes = Annotated[
     tuple[str, ...],
     Parameter(name="--probe", help="bilinear, translational, linear, transpose or composition. By default all."),
 ]
-EditorName = Annotated[str, Parameter(help="The editor to use.")]
+EditorName = Annotated[str, Parameter(help="finetune or finetune-paper.")]
 
 
 @app.command
@@ -43,6 +43,7 @@ def study(
     /,
     *,
     out: Path | None = None,
+    seed: int | None = None,
     workers: int | None = None,
     slurm: Annotated[bool, Parameter(negative=())] = False,
     dry_run: Annotated[bool, Parameter(negative=())] = False,
@@ -53,11 +54,12 @@ def study(
     Args:
         preset: quick, tiny, bilinear-paper, or a TOML file.
         out: By default runs/ and the study's name. Finished runs in it are skipped.
+        seed: The seed of the facts and of training, in place of the study's own.
         workers: Runs at a time. By default one for each core or GPU.
         slurm: Submit the runs to Slurm.
         dry_run: Print the runs with their parameters, tokens, memory and time, and train nothing.
     """
-    result = anadrome.study(preset, out, workers=workers, slurm=slurm, dry_run=dry_run)
+    result = anadrome.study(preset, out, seed=seed, workers=workers, slurm=slurm, dry_run=dry_run)
     _show(result, json)
     if isinstance(result, Study) and result.failures:
         sys.exit(1)

@@ -61,6 +61,8 @@ class TrainSettings(Settings):
     """Width of a new model."""
     heads: int = 4
     """Attention heads of a new model."""
+    activation: Literal["relu", "gelu"] = "relu"
+    """The MLP's nonlinearity in a new model."""
     dropout: float = 0.0
     """Hidden and attention dropout of a new model."""
     tokenizer: str | None = None
@@ -70,7 +72,7 @@ class TrainSettings(Settings):
     context: int = 1024
     """Tokens in a row of documents."""
     optimizer: Literal["muon", "adamw"] | None = None
-    """By default Muon for a new model and AdamW for a pretrained one."""
+    """By default the objective's own choice for a new model, and AdamW for a pretrained one."""
     lr: float | None = None
     """The peak learning rate."""
     weight_decay: float | None = None

@@ -3,10 +3,10 @@
 from typing import Any
 
 from anadrome.editing.edit import Editor
-from anadrome.editing.finetune import FineTune
+from anadrome.editing.finetune import FineTune, PaperFineTune
 from anadrome.errors import unknown
 
-EDITORS: dict[str, type[Editor]] = {editor.name: editor for editor in (FineTune,)}
+EDITORS: dict[str, type[Editor]] = {editor.name: editor for editor in (FineTune, PaperFineTune)}
 
 
 def choose_editor(editor: str | Editor, **settings: Any) -> Editor:

@@ -5,7 +5,6 @@ and stops at its own step, so it comes out as it would alone.
 """
 
 import math
-import os
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -17,7 +16,7 @@ from anadrome.evaluation.matching import Question, pose
 from anadrome.facts.factset import FactSet
 from anadrome.lm.anatomy import Projection
 from anadrome.lm.continuations import Continuation, Layout, lay_out
-from anadrome.lm.model import LanguageModel
+from anadrome.lm.model import LanguageModel, shared_length
 
 PAPER_RATE, PAPER_WIDTH = 4e-4, 896
 FLOATS_A_GROUP = 2**25
@@ -26,6 +25,7 @@ FLOATS_A_GROUP = 2**25
 class FineTune(Editor):
     name = "finetune"
     stays_in_layer = True
+    whole_answer = True
 
     def __init__(self, lr: float | None = None, steps: int = 50, stop_at: float = 0.2) -> None:
         """By default `lr` is the paper's at the paper's width, and larger for narrower models, which need it."""
@@ -36,7 +36,7 @@ class FineTune(Editor):
         path = next(name for name, module in lm.model.named_modules() if module is projection)
         size = max(1, FLOATS_A_GROUP // projection.weight.numel())
         for start in range(0, len(requests), size):
-            goals = [_Goal(lm, request, facts) for request in requests[start : start + size]]
+            goals = [_Goal(lm, request, facts, self.whole_answer) for request in requests[start : start + size]]
             for change in self._tune(lm, projection, goals):
                 yield Edit(lm, {f"{path}.{name}": value.detach() for name, value in change.items()})
 
@@ -48,7 +48,7 @@ class FineTune(Editor):
             }
             for _ in goals
         ]
-        rate = self.lr or PAPER_RATE * max(1.0, PAPER_WIDTH / lm.width)
+        rate = self.lr or PAPER_RATE * math.sqrt(max(1.0, PAPER_WIDTH / lm.width))
         optimizer = torch.optim.Adam([value for change in changes for value in change.values()], rate, fused=True)
         active, layout = list(range(len(goals))), None
 
@@ -77,17 +77,30 @@ class FineTune(Editor):
         return changes
 
 
+class PaperFineTune(FineTune):
+    """The paper's exact setting: its rate at any width, and no loss on the ending that both names share.
+
+    Small models often lose the family name after such an edit, which is why it is not the default.
+    """
+
+    name = "finetune-paper"
+    whole_answer = False
+
+    def __init__(self, lr: float = PAPER_RATE, steps: int = 50, stop_at: float = 0.2) -> None:
+        super().__init__(lr, steps, stop_at)
+
+
 class _Goal:
     """A request in tokens: the answers to make likely or, where none is left, those to make unlikely."""
 
-    def __init__(self, lm: LanguageModel, request: Request, facts: FactSet) -> None:
+    def __init__(self, lm: LanguageModel, request: Request, facts: FactSet, whole_answer: bool) -> None:
         self.forgets = not request.new
         posed = pose(lm, [Question.about(request.query, facts, request.new + request.old)])[0]
         answers = posed.answers[: len(request.new) or None]
-        if len(request.new) == len(request.old) == 1:
-            # The paper's loss covers the first name alone, since the family name does not change.
-            shared = len(os.path.commonprefix([tokens[::-1] for tokens in posed.answers]))  # type: ignore[arg-type]
-            if lm.from_scratch < shared < min(map(len, posed.answers)):
+        if not whole_answer and len(request.new) == len(request.old) == 1:
+            shared = shared_length([tokens[::-1] for tokens in posed.answers])
+            stop = 1 if lm.from_scratch else 0
+            if stop < shared < min(map(len, posed.answers)):
                 answers = [answers[0][:-shared]]
         self.answers = [Continuation(posed.prompt, tokens) for tokens in answers]
 

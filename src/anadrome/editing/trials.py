@@ -28,8 +28,7 @@ def choose_requests(facts: FactSet, count: int, relation: str | None, seed: int)
         raise unknown("relation", relation, graph.relations)
     queries = [q for q in graph.query_list if relation in (None, q.relation) and len(facts.whole.answers(*q)) == 1]
     rng.shuffle(queries)
-    incomplete = {facts.clusters[fact.subject] for split in (facts.valid, facts.test) for fact in split}
-    queries.sort(key=lambda query: facts.clusters[query.subject] in incomplete)
+    queries.sort(key=lambda query: facts.lacks_facts(query.subject))
     carrying: list[Request] = []
     isolated: list[Request] = []
     for query in queries[: TRIES_AN_EDIT * count]:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from itertools import product
+from statistics import fmean
 
 import torch
 
@@ -14,30 +15,35 @@ from anadrome.facts.splits import sample_queries
 Guesser = Callable[[Sequence[Query]], list[str | None]]
 RANKS = (32, 128, 256)
 PENALTIES = (0.1, 1.0)
+COUNTED_QUERIES = 20_000
 MAX_RESCAL_ENTITIES = 20_000
 
 
 def inverse_lookup(facts: FactSet) -> Guesser:
     """Among the entities that point at the subject, the one whose link most often came with the asked relation.
 
-    A link is a relation and whether its subject ever answers the asked one, which tells fathers from mothers.
+    Links are counted by what else their source is an answer to, which tells a father from a mother.
     """
     graph = facts.train
-    answering = {relation: set(objects) for relation, objects in graph.objects.items()}
-    tried: Counter[tuple[str, str]] = Counter()
-    held: Counter[tuple[str, str]] = Counter()
-    incoming = defaultdict(list)
+    incoming, roles = defaultdict(list), defaultdict(set)
     for fact in graph:
         incoming[fact.object].append(fact)
-    for subject, relation in graph.queries:
+        roles[fact.object].add(fact.relation)
+
+    def cases(relation: str, link: Fact) -> list[tuple[str, str, str]]:
+        return [(relation, link.relation, role) for role in ["", *sorted(roles[link.subject] - {relation})]]
+
+    tried: Counter[tuple[str, str, str]] = Counter()
+    held: Counter[tuple[str, str, str]] = Counter()
+    for subject, relation in sample_queries(graph, COUNTED_QUERIES):
         for link in incoming[subject]:
-            tried[relation, link.relation] += 1
-            held[relation, link.relation] += Fact(subject, relation, link.subject) in graph
+            tried.update(cases(relation, link))
+            if Fact(subject, relation, link.subject) in graph:
+                held.update(cases(relation, link))
 
     def guess(query: Query) -> str | None:
         def merit(link: Fact) -> float:
-            rate = held[query.relation, link.relation] / (tried[query.relation, link.relation] + 1)
-            return rate * (1.0 if link.subject in answering.get(query.relation, ()) else 0.1)
+            return fmean(held[case] / (tried[case] + 1) for case in cases(query.relation, link))
 
         best = max(incoming[query.subject], key=merit, default=None)
         return best.subject if best else None

@@ -1,6 +1,5 @@
 """Exact match: which of some known answers, if any, greedy decoding gives."""
 
-import os
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from dataclasses import dataclass
 from anadrome.facts.factset import FactSet
 from anadrome.facts.graph import Query
 from anadrome.lm.decoding import greedy
-from anadrome.lm.model import LanguageModel, Tokens
+from anadrome.lm.model import LanguageModel, Tokens, shared_length
 
 HALF_A_CHARACTER = "\ufffd"
 SPARE_TOKENS = 8
@@ -45,7 +44,8 @@ def pose(lm: LanguageModel, questions: Sequence[Question]) -> list[Posed]:
         start = len(question.lead)
         texts = [next(encoded) for _ in question.answers]
         spans = [text.locate((start, start + len(a))) for text, a in zip(texts, question.answers, strict=True)]
-        prompt: Tokens = os.path.commonprefix([text.tokens[:at] for text, (at, _) in zip(texts, spans, strict=True)])  # type: ignore[assignment,arg-type]
+        leads = [text.tokens[:at] for text, (at, _) in zip(texts, spans, strict=True)]
+        prompt = leads[0][: shared_length(leads)]
         ends = [None if lm.from_scratch else end for _, end in spans]
         posed.append(Posed(question, prompt, [t.tokens[len(prompt) : end] for t, end in zip(texts, ends, strict=True)]))
     return posed

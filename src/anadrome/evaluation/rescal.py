@@ -18,8 +18,11 @@ class Ridge:
 
     def __init__(self, entities: Float[Tensor, "entities width"]) -> None:
         left, values, right = torch.linalg.svd(entities.double(), full_matrices=False)
-        self._left, self.basis = left.to(entities.dtype), right.T.to(entities.dtype)
+        self._left: Tensor = left.to(entities.dtype)
+        self.basis: Tensor = right.T.to(entities.dtype)
         self._products = torch.outer(values, values).to(entities.dtype)
+        self.scale = float(values.square().mean() ** 2)
+        """The mean of s_i^2 s_j^2, which lambda is added to."""
 
     def rotate(self, pairs: Int[Tensor, "facts 2"]) -> Float[Tensor, "rank rank"]:
         """U'XU for the adjacency matrix X of some (subject, object) pairs, which is never built."""

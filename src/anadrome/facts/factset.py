@@ -55,6 +55,14 @@ class FactSet:
         return clusters(self.whole)
 
     @cached_property
+    def _incomplete(self) -> set[str]:
+        return {self.clusters[fact.subject] for split in (self.valid, self.test) for fact in split}
+
+    def lacks_facts(self, entity: str) -> bool:
+        """Whether any fact of the entity's cluster is withheld."""
+        return self.clusters[entity] in self._incomplete
+
+    @cached_property
     def fingerprint(self) -> str:
         content = [list(self.split(name)) for name in SPLITS], sorted(self.wordings.items()), self.stated_rules
         return hashlib.sha256(repr(content).encode()).hexdigest()[:16]

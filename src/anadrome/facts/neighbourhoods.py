@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from anadrome.facts.graph import Graph
 
 MIN_CLUSTERS = 20
+FAMILY_SIZED = 20
 
 
 def grow(graph: Graph, start: str, size: int, taken: set[str]) -> list[str]:
@@ -38,5 +39,5 @@ def components(graph: Graph) -> list[list[str]]:
 
 def clusters(graph: Graph) -> dict[str, str]:
     """The unit that intervals treat as independent: an entity's component if that is small, and else itself."""
-    small = len(graph.entities) / MIN_CLUSTERS
+    small = max(len(graph.entities) / MIN_CLUSTERS, min(FAMILY_SIZED, len(graph.entities) / 2))
     return {entity: part[0] if len(part) <= small else entity for part in components(graph) for entity in part}

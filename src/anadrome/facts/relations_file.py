@@ -7,12 +7,12 @@ from typing import Any
 import tomli_w
 from pydantic import BaseModel, ConfigDict, Field
 
-from anadrome.schemas import parsed, validated
 from anadrome.errors import unknown
 from anadrome.facts.factset import FactSet
 from anadrome.facts.rules import Composition, Inverse, Rules
 from anadrome.facts.tables import clean, read_text
 from anadrome.facts.wording import Wording
+from anadrome.schemas import parsed, validated
 
 
 class _Entry(BaseModel):

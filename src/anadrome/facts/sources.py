@@ -1,7 +1,7 @@
 """Facts from wherever a user has them, and a folder of facts written back."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from anadrome.facts.generators import GENERATORS
 from anadrome.facts.graph import Graph
 from anadrome.facts.relations_file import read_relations, write_relations
 from anadrome.facts.splits import connected_part, hold_out
-from anadrome.facts.tables import facts_of, read_table, write_table
+from anadrome.facts.tables import facts_of, read_own_table, read_table, write_table
 from anadrome.settings import DataSettings
 from anadrome.storage import write_text
 
@@ -19,7 +19,6 @@ FactSource = str | os.PathLike[str] | FactSet | Iterable[Sequence[str]]
 SUFFIXES = (".tsv", ".csv", ".txt")
 STEMS = {"train": ("train",), "valid": ("valid", "validation", "val", "dev"), "test": ("test",)}
 RELATIONS_FILE = "relations.toml"
-OWN_COLUMNS = "subject,relation,object"
 
 
 def load_facts(source: FactSource, settings: DataSettings | None = None) -> FactSet:
@@ -38,7 +37,7 @@ def _read(source: FactSource, settings: DataSettings) -> FactSet:
         return source
     if not isinstance(source, str | os.PathLike):
         rows = ([row] if isinstance(row, str) else list(map(str, row)) for row in source)
-        return FactSet(facts_of(enumerate(rows, 1), "the facts given", settings.columns or OWN_COLUMNS))
+        return FactSet(facts_of(enumerate(rows, 1), "the facts given", settings.columns))
     path = Path(source)
     if path.is_dir():
         return read_folder(path, settings.columns)
@@ -58,8 +57,13 @@ def generate(name: str, settings: DataSettings) -> FactSet:
 
 
 def read_folder(folder: Path, columns: str | None = None) -> FactSet:
+    """A folder of splits, or the facts of a model that we saved."""
     if (folder / "anadrome.json").exists() and (folder / "facts").is_dir():
-        return read_folder(folder / "facts", OWN_COLUMNS)
+        return _read_splits(folder / "facts", read_own_table)
+    return _read_splits(folder, lambda path: read_table(path, columns))
+
+
+def _read_splits(folder: Path, read: Callable[[Path], Graph]) -> FactSet:
     tables = sorted(path for path in folder.iterdir() if path.suffix.lower() in SUFFIXES and path.name[0] != ".")
     found = {split: [path for path in tables if path.stem.lower() in STEMS[split]] for split in SPLITS}
     if len(tables) == 1 and not any(found.values()):
@@ -69,7 +73,7 @@ def read_folder(folder: Path, columns: str | None = None) -> FactSet:
     for paths in found.values():
         if len(paths) > 1:
             raise UserError(f"{folder} has both {paths[0].name} and {paths[1].name}. Keep one of them.")
-    train, valid, test = (read_table(paths[0], columns) if paths else Graph() for paths in found.values())
+    train, valid, test = (read(paths[0]) if paths else Graph() for paths in found.values())
     facts = FactSet(train, valid, test, name=folder.resolve().name)
     if not (folder / RELATIONS_FILE).exists():
         return facts

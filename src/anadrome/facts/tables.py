@@ -45,6 +45,11 @@ def read_table(path: Path, columns: str | None = None) -> Graph:
     return facts_of(_rows(path), str(path), columns)
 
 
+def read_own_table(path: Path) -> Graph:
+    """A file from `write_table`, in which no row is a header or a comment whatever it says."""
+    return Graph(Fact(*map(clean, cells)) for _, cells in _rows(path))
+
+
 def write_table(graph: Graph) -> str:
     def cell(name: str) -> str:
         return '"' + name.replace('"', '""') + '"' if QUOTED.fullmatch(name) else name
@@ -116,6 +121,8 @@ def _layout(top: list[list[str]], source: str, columns: str | None) -> tuple[int
     names = list(ROLES) if header is None else top[header]
     if columns is not None:
         names = [name.strip() for name in columns.split(",")]
+    if header is not None and len(names) == 3 and _role(names[0]) != "object" and _role(names[2]) != "subject":
+        names = list(ROLES) if _role(names[1]) == "relation" else names
     order = []
     for role in ROLES:
         found = [index for index, name in enumerate(names) if name.lower() == role]
@@ -130,11 +137,10 @@ def _layout(top: list[list[str]], source: str, columns: str | None) -> tuple[int
 
 
 def _is_header(cells: list[str], above: list[list[str]]) -> bool:
-    """A row that names all three roles, or a first full row with the word "relation" or "predicate" in it."""
-    roles = set(map(_role, cells))
+    """The first full row, if it names all three roles or has the word "relation" or "predicate" in its middle."""
     first = all(sum(map(bool, row)) < 3 for row in above)
-    named = sum(map(bool, cells)) >= 3 and not {"relation", "predicate"}.isdisjoint(map(str.lower, cells))
-    return first and (roles >= set(ROLES) or named)
+    named = any(cell.lower() in ("relation", "predicate") for cell in cells[1:-1])
+    return first and (set(map(_role, cells)) >= set(ROLES) or named)
 
 
 def _check_order(facts: list[Fact], source: str) -> None:

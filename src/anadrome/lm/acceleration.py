@@ -16,6 +16,7 @@ from anadrome.progress import say
 
 ATTENTION = "anadrome"
 QUERIES_A_BLOCK = 128
+SHORT_ROW = 64
 OFFSETS = 2**20
 
 
@@ -26,7 +27,7 @@ def _noise(rate: float, size: int) -> Tensor:
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
 def _keep(rate: float, shape: torch.Size) -> Tensor:
-    """A dropout mask, cut from one long random strip at a random place. Drawing each element costs more than a matmul."""
+    """A dropout mask, cut from one long random strip at a random place. Drawing every element is far slower."""
     start = int(torch.randint(OFFSETS, ()))
     return _noise(rate, OFFSETS + max(OFFSETS, 1 << shape.numel().bit_length()))[start : start + shape.numel()].view(
         shape
@@ -47,24 +48,28 @@ def attention(
     scaling: float | None = None,
     **kwargs: Any,
 ) -> tuple[Tensor, None]:
-    """Dropout takes a CPU off its fused kernel. This goes by blocks of queries, which skips the masked half."""
-    if not dropout or key.shape != query.shape:
+    """For a CPU, whose fused kernel is slow on short rows and takes no dropout.
+
+    Long causal rows go by blocks of queries, which skips the masked half.
+    """
+    if (not dropout and query.shape[2] > SHORT_ROW) or key.shape != query.shape:
         return sdpa_attention_forward(module, query, key, value, attention_mask, dropout, scaling, **kwargs)
     causal = attention_mask is None and kwargs.get("is_causal", getattr(module, "is_causal", True))
     if attention_mask is not None and attention_mask.dtype == torch.bool:
         attention_mask = torch.where(attention_mask, 0.0, torch.finfo(query.dtype).min)
     query, key, value = query * (scaling or query.shape[-1] ** -0.5), key.contiguous(), value.contiguous()
     outputs, start = [], 0
-    for block in query.split(QUERIES_A_BLOCK if causal else query.shape[2], dim=2):
+    for block in query.split(QUERIES_A_BLOCK, dim=2) if causal else [query]:
         end = start + block.shape[2]
         scores = block @ key[:, :, :end].mT
         if causal:
             scores += torch.full(scores.shape[2:], -torch.inf).triu(start + 1)
         elif attention_mask is not None:
             scores += attention_mask
-        outputs.append(((scores.softmax(-1) * _keep(dropout, scores.shape)) @ value[:, :, :end]).transpose(1, 2))
+        weights = scores.softmax(-1) * _keep(dropout, scores.shape) if dropout else scores.softmax(-1)
+        outputs.append((weights @ value[:, :, :end]).transpose(1, 2))
         start = end
-    return torch.cat(outputs, dim=1), None
+    return torch.cat(outputs, dim=1) if len(outputs) > 1 else outputs[0].contiguous(), None
 
 
 AttentionInterface.register(ATTENTION, attention)
@@ -92,7 +97,7 @@ def accelerated(lm: LanguageModel, compiled: bool) -> Iterator[None]:
             for module in lm.model.modules():
                 if isinstance(module, nn.Dropout):
                     stack.enter_context(forward_replaced(module, partial(_dropout, module)))
-            if lm.config._attn_implementation == "sdpa":
+            if lm.config._attn_implementation == "sdpa" and lm.model._supports_attention_backend:
                 stack.callback(lm.model.set_attn_implementation, "sdpa")
                 lm.model.set_attn_implementation(ATTENTION)
         if compiled and _can_compile(lm.device):

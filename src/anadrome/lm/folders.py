@@ -120,7 +120,7 @@ def wrap(given: LanguageModel | PreTrainedModel | tuple[PreTrainedModel, PreTrai
     model, tokenizer = given if isinstance(given, tuple) else (given, None)
     if not isinstance(model, PreTrainedModel):
         raise UserError(f"A model is a name, a folder or a transformers model, not a {type(model).__name__}.")
-    name = model.name_or_path
+    name = model.name_or_path or ""
     if tokenizer is None and not name:
         raise UserError("This model does not say where its tokenizer is. Give the pair (model, tokenizer).")
     return LanguageModel(model, load_tokenizer(name) if tokenizer is None else tokenizer, *_record(name))

@@ -43,4 +43,4 @@ def jacobians(lm: LanguageModel, tokens: Tokens, source: int, target: int) -> Fl
         return torch.stack([tap[source - skipped] for tap in torch.autograd.grad(output, taps, direction, True)])
 
     chunk = max(16, FLOATS_A_BACKWARD // (4 * taps[0].numel()))
-    return torch.vmap(row, out_dims=1, chunk_size=chunk)(torch.eye(lm.width).to(output)).float().cpu()  # type: ignore[no-any-return]
+    return torch.vmap(row, out_dims=1, chunk_size=chunk)(torch.eye(lm.width).to(output)).float().cpu()

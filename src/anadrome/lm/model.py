@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,11 @@ class Encoded:
         if not inside:
             raise UserError(f"The model's tokenizer drops the name {self.text[slice(*span)]!r}. Rename or remove it.")
         return inside[0], inside[-1] + 1
+
+
+def shared_length(sequences: Sequence[Tokens]) -> int:
+    """How many tokens all the sequences start with."""
+    return sum(1 for _ in takewhile(lambda column: len(set(column)) == 1, zip(*sequences, strict=False)))
 
 
 class LanguageModel:

@@ -31,6 +31,15 @@ def padded(sequences: Sequence[Sequence[int]]) -> Int[np.ndarray, "sequences lon
     return matrix
 
 
+def stacked(*matrices: Int[np.ndarray, "_ _"]) -> Int[np.ndarray, "sequences longest"]:
+    whole = np.full((sum(map(len, matrices)), max(matrix.shape[1] for matrix in matrices)), PAD)
+    start = 0
+    for matrix in matrices:
+        whole[start : start + len(matrix), : matrix.shape[1]] = matrix
+        start += len(matrix)
+    return whole
+
+
 def plain(
     sequences: Int[np.ndarray, "sequences longest"], owners: Int[np.ndarray, " sequences"] | None = None
 ) -> Batch:

@@ -15,6 +15,7 @@ def new_model(
     layers: int,
     width: int,
     heads: int,
+    activation: str = "gelu",
     dropout: float = 0.0,
     bidirectional: bool = False,
     context: int = 1024,
@@ -29,6 +30,7 @@ def new_model(
             "num_hidden_layers": layers,
             "num_attention_heads": heads,
             "intermediate_size": 4 * width,
+            "hidden_act": activation,
             "max_position_embeddings": context,
             "use_parallel_residual": False,
             "hidden_dropout": dropout,
@@ -48,4 +50,4 @@ def untrained_twin(lm: LanguageModel, seed: int) -> LanguageModel:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         model = type(lm.model)(deepcopy(lm.model.config))
-    return LanguageModel(model.to(lm.device, lm.model.dtype), lm.tokenizer, lm.card, lm.facts, f"untrained {lm.name}")  # type: ignore[arg-type]
+    return LanguageModel(model.to(lm.device, lm.model.dtype), lm.tokenizer, lm.card, lm.facts, f"untrained {lm.name}")

@@ -11,7 +11,7 @@ from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 from anadrome.facts.wording import Text
 
 BLANK = "▁"
-SPECIALS = {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>", "mask_token": "<mask>", "sep_token": "<sep>"}
+SPECIALS = {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>", "mask_token": "<mask>"}
 MAX_WORDS = 32_000
 
 
@@ -19,11 +19,10 @@ def build_tokenizer(texts: Iterable[Text]) -> PreTrainedTokenizerBase:
     normalizer = normalizers.NFC()
     counts = Counter(word for text in texts for word in _words(text))
     words = [normalizer.normalize_str(word) for word, _ in counts.most_common(MAX_WORDS)]
-    pieces = dict.fromkeys([*SPECIALS.values(), *(f"<0x{byte:02X}>" for byte in range(256))], -1e3)
+    pieces = dict.fromkeys([SPECIALS["unk_token"], *(f"<0x{byte:02X}>" for byte in range(256))], -1e3)
     # Equal scores make the unigram model choose the split with the fewest tokens.
     pieces |= dict.fromkeys([BLANK, ".", *sorted(words)], -1.0)
-    unknown = list(pieces).index(SPECIALS["unk_token"])
-    tokenizer = Tokenizer(models.Unigram(list(pieces.items()), unk_id=unknown, byte_fallback=True))
+    tokenizer = Tokenizer(models.Unigram(list(pieces.items()), unk_id=0, byte_fallback=True))
     tokenizer.normalizer = normalizer
     # The closing full stop is always a token of its own, and the stop inside "St. John" never is.
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence(

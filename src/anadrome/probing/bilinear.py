@@ -11,6 +11,7 @@ from anadrome.evaluation.rescal import Ridge
 from anadrome.probing.task import Marks, Probe, ProbeTask, Queries, Reading
 
 PAPER_PENALTIES = tuple(np.logspace(-3, -1, 21).tolist())
+RELATIVE_PENALTIES = tuple(np.logspace(-4, 0, 9).tolist())
 
 
 @dataclass(frozen=True)
@@ -28,13 +29,14 @@ def mark(states: Float[Tensor, "entities rank"], matrix: Float[Tensor, "rank ran
     return queries.mark(states[queries.subjects] @ matrix @ states.T)
 
 
-def fit_layer(task: ProbeTask, layer: int, penalties: Sequence[float] = PAPER_PENALTIES) -> Fit:
+def fit_layer(task: ProbeTask, layer: int, relative: Sequence[float] = RELATIVE_PENALTIES) -> Fit:
     def decompose() -> tuple[Ridge, list[Tensor]]:
         ridge = Ridge(task.fit.states[layer])
         return ridge, [part.states[layer] @ ridge.basis for part in (task.fit, task.valid, task.test)]
 
     def solve() -> Fit:
         ridge, (fit, valid, test) = task.remember(("svd", layer), decompose, uses_labels=False)
+        penalties = sorted([*PAPER_PENALTIES, *(share * ridge.scale for share in relative if ridge.scale)])
         matrices, chosen = {}, {}
         for relation in task.relations:
             rotated, queries = ridge.rotate(task.fit.pairs[relation]), task.valid.queries[relation]
@@ -44,18 +46,22 @@ def fit_layer(task: ProbeTask, layer: int, penalties: Sequence[float] = PAPER_PE
             matrices[relation] = ridge.core(rotated, chosen[relation])
         return Fit(matrices, chosen, fit, valid, test)
 
-    return task.remember(("bilinear", layer, tuple(penalties)), solve)
+    return task.remember(("bilinear", layer, tuple(relative)), solve)
 
 
 class Bilinear(Probe):
     name = "bilinear"
 
-    def __init__(self, penalties: Sequence[float] = PAPER_PENALTIES) -> None:
-        self.penalties = penalties
+    def __init__(self, relative: Sequence[float] = RELATIVE_PENALTIES) -> None:
+        """Lambda competes with the fourth power of the states' size, so the paper's 21 values suit one scale only.
+
+        `relative` adds values in units of that power. Leave it empty for the paper's sweep alone.
+        """
+        self.relative = tuple(relative)
 
     def read(self, task: ProbeTask) -> Iterator[Reading]:
         for layer in task.layers:
-            fit = fit_layer(task, layer, self.penalties)
+            fit = fit_layer(task, layer, self.relative)
             for relation, matrix in fit.matrices.items():
                 valid = mark(fit.valid, matrix, task.valid.queries[relation])
                 test = mark(fit.test, matrix, task.test.queries[relation])

@@ -18,7 +18,7 @@ from anadrome.lm.states import entity_states
 
 T = TypeVar("T")
 MIN_FACTS = 3
-FIT_SHARE, VALID_SHARE = 0.4, 0.1
+FIT_SHARE, VALID_SHARE = 0.35, 0.08
 
 
 @dataclass(frozen=True)
@@ -137,9 +137,8 @@ def divide(facts: FactSet, most: int, seed: int) -> tuple[list[str], list[str], 
     A fit reads a missing fact as a false one, so it starts from the entities whose facts were all trained.
     """
     graph, rng = facts.train, random.Random(seed)
-    incomplete = {facts.clusters[fact.subject] for split in (facts.valid, facts.test) for fact in split}
     shuffled = rng.sample(sorted(graph.entities), len(graph.entities))
-    starts = iter(sorted(shuffled, key=lambda name: facts.clusters[name] in incomplete))
+    starts = iter(sorted(shuffled, key=facts.lacks_facts))
     taken: set[str] = set()
 
     def take(size: int) -> list[str]:

@@ -16,7 +16,8 @@ class Translational(Probe):
             for relation in task.relations:
                 subjects, objects = task.fit.states[layer][task.fit.pairs[relation].T]
                 offset = (objects - subjects).mean(0)
-                yield Reading(layer, relation, *(_mark(p, layer, relation, offset) for p in (task.valid, task.test)))
+                valid, test = (_mark(part, layer, relation, offset) for part in (task.valid, task.test))
+                yield Reading(layer, relation, valid, test)
 
 
 def _mark(part: Part, layer: int, relation: str, offset: Tensor) -> Marks:

@@ -64,7 +64,7 @@ def _figures(study: Study, colours: Colours) -> Iterator[tuple[str, str, bool, s
     yield "fig2-weight-decay", "learning", False, caption, _weight_decay(colours)
 
     names = list(dict.fromkeys(name for audit in study.audits for name in audit.probing.probes))
-    caption = f"Top-1 accuracy on entities that the probe was not fitted on. Layer 0 is the embedding. {BANDS} Dots are shuffled labels."
+    caption = f"Top-1 on entities that the probe never saw. Layer 0 is the embedding. {BANDS} Dots: shuffled labels."
     series = {name: _probe(name) for name in names if name not in ALGEBRA}
     yield "fig3-probes", "probes", False, caption, panels(colours, series, "layer")
     caption = "Products and transposes of the bilinear probe's matrices, scored as the relation that they should equal."
@@ -80,10 +80,10 @@ def _figures(study: Study, colours: Colours) -> Iterator[tuple[str, str, bool, s
     series = {"best head": _best_heads}
     yield "attention-heads", "probes", True, caption, panels(colours, series, "layer", list(series))
 
-    caption = f"One fact edited at a time. {BANDS} Dots are the score before the edit."
+    caption = f"One fact edited at a time. {BANDS} Dots: the score before the edit."
     series = {metric: _edits(metric) for metric in (SUCCESS, GENERALISATION, NEARBY, SPILL)}
     yield "fig5b-edits", "edits", False, caption, panels(colours, series, "edited layer")
-    caption = "Each model's best logical generalisation against its best bilinear accuracy. Models trained for that structure are left out."
+    caption = "One point a model, each at its best layers. Models trained for bilinear structure are left out."
     yield "fig5c-regression", "edits", False, caption, _regression(study, colours)
     series = {"bilinear probe": _probe("bilinear"), GENERALISATION: _edits(GENERALISATION)}
     caption = "Where the structure is, beside where an edit carries from."

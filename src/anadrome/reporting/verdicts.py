@@ -30,7 +30,9 @@ def reversal(audit: Audit) -> Verdict:
         return Verdict("unknown", "Not measured", detail="No withheld fact has its reverse in training.")
     trained = audit.evaluation.score("train")
     found = level(audit.reverse)
-    return Verdict(found, found.capitalize(), audit.reverse, f"Trained facts: {percent(trained and trained.value)}.")
+    return Verdict(
+        found, found.capitalize(), audit.reverse, f"Trained facts: {percent(trained.value if trained else None)}."
+    )
 
 
 def structure(audit: Audit) -> Verdict:

@@ -4,7 +4,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from anadrome.lm.acceleration import accelerated
 from anadrome.progress import track
 from anadrome.results import Estimate, RunEstimate, describe
 from anadrome.studies.grid import RunSpec
@@ -28,10 +27,10 @@ def estimate(name: str, specs: Sequence[RunSpec], workers: int) -> Estimate:
 
 def _time(run: Run) -> RunEstimate:
     plan = run.plan
-    run.plan = replace(plan, parts=1)
+    run.plan = replace(plan, parts=1, compile=False)
     loop = run.loop()
     times: list[float] = []
-    with accelerated(run.lm, compiled=False):
+    with loop.running():
         while sum(times) < TIMED_SECONDS or (len(times) < 2 and run.device.type != "cpu"):
             started = time.perf_counter()
             float(loop.step(len(times) % plan.steps))

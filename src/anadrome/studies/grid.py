@@ -63,6 +63,12 @@ def read_study(source: str | Path) -> StudySettings:
     return replace(settings, facts=beside(settings.facts), grid=grid)
 
 
+def reseeded(study: StudySettings, seed: int) -> StudySettings:
+    """The study with other names, splits and weights. A grid over seeds gives way to the one."""
+    grid = {key: values for key, values in study.grid.items() if key not in ("seed", "data_seed")}
+    return replace(study, data=replace(study.data, data_seed=seed), train=replace(study.train, seed=seed), grid=grid)
+
+
 def spread(
     study: StudySettings, probes: Sequence[str | Probe] = (), editor: str | Editor | None = None
 ) -> list[RunSpec]:
@@ -79,8 +85,8 @@ def spread(
     )
     load = cache(load_facts)
     specs = []
-    for values in product(*study.grid.values()):
-        point = dict(zip(study.grid, values, strict=True))
+    for combination in product(*study.grid.values()):
+        point = dict(zip(study.grid, combination, strict=True))
         data = validated(DataSettings, asdict(study.data) | {k: point[k] for k in point if k in DATA_KEYS}, "the grid")
         train = validated(
             TrainSettings, asdict(study.train) | {k: point[k] for k in point if k in TRAIN_KEYS}, "the grid"

@@ -16,7 +16,7 @@ def merge(sources: Sequence[Path | Audit | Study]) -> Study:
     if not sources:
         raise UserError("Give at least one folder of an audit or a study.")
     found: list[tuple[str, Audit]] = []
-    failures = {}
+    failures: dict[str, str] = {}
     for source in sources:
         if isinstance(source, Path):
             origin, study = source.resolve().name, read_results(source)

@@ -16,7 +16,7 @@ def quick() -> StudySettings:
     """Three objectives on the family graph, in minutes on a laptop."""
     return StudySettings(
         name="quick",
-        data=DataSettings(size=120),
+        data=DataSettings(size=110),
         trials=TrialSettings(edit_relation="husband"),
         # The longest run goes first.
         grid={"objective": ["mlm", "coupled", "ntp"]},
@@ -28,7 +28,7 @@ def tiny() -> StudySettings:
     return StudySettings(
         name="tiny",
         data=DataSettings(size=10),
-        train=TrainSettings(steps=40, batch=60, layers=2, width=32, checks=2),
+        train=TrainSettings(steps=40, batch=60, layers=3, width=32, checks=2),
         evaluation=EvalSettings(ranked=10),
         probing=ProbeSettings(jacobians=(2,)),
         trials=TrialSettings(edits=4, edit_relation="husband"),
@@ -41,6 +41,7 @@ def bilinear_paper() -> StudySettings:
     return StudySettings(
         name="bilinear-paper",
         objective="ntp",
+        editor="finetune-paper",
         data=DataSettings(size=1000),
         train=TrainSettings(
             documents=True,
@@ -48,6 +49,7 @@ def bilinear_paper() -> StudySettings:
             layers=12,
             width=896,
             heads=16,
+            activation="gelu",
             dropout=0.1,
             batch=64,
             # 20 of the paper's epochs, each with 1,000 orders of every family's facts.

@@ -33,12 +33,7 @@ class Examples:
 
     @cached_property
     def lengths(self) -> Int[np.ndarray, " examples"]:
-        return np.count_nonzero(self.tokens != PAD, axis=1)
-
-    def inside(self, spans: np.ndarray) -> np.ndarray:
-        """Which tokens lie within each row's span."""
-        columns = np.arange(self.tokens.shape[1])
-        return np.asarray((columns >= spans[:, :1]) & (columns < spans[:, 1:]))
+        return np.asarray((self.tokens != PAD).sum(1))
 
 
 def tokenise(lm: LanguageModel, texts: Sequence[Text], graph: Graph) -> Examples:

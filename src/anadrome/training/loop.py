@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +26,7 @@ from anadrome.training.plan import Plan
 from anadrome.training.processes import Processes
 
 SECONDS_BETWEEN_CHECKPOINTS = 30
+WORK_PER_SAVE = 50
 CLIP = 1.0
 
 
@@ -55,9 +56,17 @@ class Loop:
         self.optimizers = make_optimizers(plan.optimizer, self.trained, lm.blocks, plan.weight_decay)
         self.shared = DistributedDataParallel(self.trained) if self.processes.count > 1 else None
 
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Steps are taken inside this. It leaves the model's modules and the caller's random state as they were."""
+        devices = [self.lm.device] if self.lm.device.type == "cuda" else []
+        with accelerated(self.lm, self.plan.compile), torch.random.fork_rng(devices):
+            yield
+
     def step(self, number: int) -> Tensor:
         plan = self.plan
         parts = range(number * plan.parts, (number + 1) * plan.parts)[self.processes.rank :: self.processes.count]
+        self.trained.objective.progress = number / plan.steps
         total = torch.zeros((), device=self.lm.device)
         for part in parts:
             rng = np.random.default_rng([plan.seed, part, 1])
@@ -87,8 +96,7 @@ class Loop:
         steps = range(done, plan.steps)
         losses: list[Tensor] = []
         saved, wait = time.monotonic(), float(SECONDS_BETWEEN_CHECKPOINTS)
-        devices = [self.lm.device] if self.lm.device.type == "cuda" else []
-        with accelerated(self.lm, plan.compile), torch.random.fork_rng(devices):
+        with self.running():
             for number in track(steps, "training", plan.steps, done) if leads else steps:
                 started = time.monotonic()
                 losses.append(self.step(number))
@@ -106,9 +114,9 @@ class Loop:
                 if leads and folder and (started := time.monotonic()) - saved > wait:
                     self._stop_if_diverged(number)
                     save_checkpoint(folder / CHECKPOINT, self.trained, self.optimizers, number + 1, seconds, checks)
-                    # A large model is saved less often, so that saving stays a fiftieth of the time.
+                    # A large model is saved less often, so that saving stays a small part of the time.
                     saved = time.monotonic()
-                    wait = max(SECONDS_BETWEEN_CHECKPOINTS, 50 * (saved - started))
+                    wait = max(SECONDS_BETWEEN_CHECKPOINTS, WORK_PER_SAVE * (saved - started))
         self.trained.eval()
         return checks
 

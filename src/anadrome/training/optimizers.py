@@ -15,7 +15,7 @@ MOMENTUM = 0.95
 
 def orthogonalise(matrices: Float[Tensor, "stack short long"]) -> Float[Tensor, "stack short long"]:
     """Five Newton-Schulz steps towards U V', with the coefficients of Jordan et al."""
-    x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)
+    x: Tensor = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)
     # bfloat16 is faster only where the hardware has it.
     x = x.bfloat16() if x.is_cuda else x
     for _ in range(5):

@@ -7,9 +7,10 @@ from anadrome.errors import UserError
 from anadrome.settings import TrainSettings
 from anadrome.training.objectives.base import Objective
 
-WIDTHS = ((5_000, 64), (12_000, 96), (40_000, 128), (150_000, 192), (500_000, 256), (2_000_000, 512))
+WIDTHS = ((7_000, 64), (25_000, 96), (100_000, 128), (300_000, 256), (2_000_000, 512))
 """The width for up to so many tokens of answers to remember."""
 MAX_WIDTH = 768
+RECIPE_FACTS = 4_000
 MIN_STEPS = 600
 FINE_TUNING_BATCH, FINE_TUNING_LR, FINE_TUNING_EPOCHS = 32, 1e-4, 20
 DOCUMENT_ROWS, DOCUMENT_EPOCHS = 4, 500
@@ -64,10 +65,11 @@ def make_plan(
     if settings.documents:
         batch, length, epochs = settings.batch or DOCUMENT_ROWS, float(settings.context), DOCUMENT_EPOCHS
     else:
-        # Larger graphs take larger batches, which keeps the optimiser's share of a step small.
-        usual = round(recipe.batch * max(1.0, examples / 4000) ** 0.5) if new else FINE_TUNING_BATCH
+        # Larger graphs get wider models, which learn in fewer epochs, and larger batches to pay for their optimiser.
+        growth = max(1.0, examples / RECIPE_FACTS)
+        usual = round(recipe.batch * growth**0.25) if new else FINE_TUNING_BATCH
         batch, length = settings.batch or min(usual, examples), tokens / examples
-        epochs = recipe.epochs if new else FINE_TUNING_EPOCHS
+        epochs = round(recipe.epochs / growth**0.25) if new else FINE_TUNING_EPOCHS
     least = MIN_STEPS if new and not settings.epochs else 1
     steps = settings.steps or max(least, math.ceil((settings.epochs or epochs) * tokens / (batch * length)))
 
@@ -91,7 +93,7 @@ def make_plan(
         steps=steps,
         batch=math.ceil(batch / parts) * parts,
         parts=parts,
-        optimizer=settings.optimizer or ("muon" if new else "adamw"),
+        optimizer=settings.optimizer or (recipe.optimizer if new else "adamw"),
         lr=usual_lr if settings.lr is None else settings.lr,
         weight_decay=(recipe.weight_decay if new else 0.0) if settings.weight_decay is None else settings.weight_decay,
         warmup=settings.warmup,

@@ -31,7 +31,7 @@ from anadrome.training.loop import Loop
 from anadrome.training.objectives.base import Objective
 from anadrome.training.plan import Shape, choose_shape, make_plan
 from anadrome.training.processes import Processes
-from anadrome.training.sampling import neighbourhood_stream
+from anadrome.training.sampling import neighbourhood_stream, shuffled_stream
 
 CHECKED_QUERIES = 400
 LIBRARIES = ("anadrome", "torch", "transformers", "tokenizers")
@@ -58,7 +58,7 @@ class Run:
         self.settings = settings
         self.lm, self.facts, shape = self._adopt(base, facts) if base else self._build(facts)
         self._base_hash = weights_hash(base) if base else None
-        self.lm.model.to(self.device, torch.float32).requires_grad_(True)  # type: ignore[call-arg,arg-type]
+        self.lm.model.to(self.device, torch.float32).requires_grad_(True)
 
         texts = self.facts.training_texts()
         examples = tokenise(self.lm, texts, self.facts.train)
@@ -82,7 +82,10 @@ class Run:
         if documents:
             self.draw = lambda number: documents.draw(number, size, settings.context)
         else:
-            stream = neighbourhood_stream(examples, self.facts.train, settings.seed)
+            if objective.recipe.neighbourhoods:
+                stream = neighbourhood_stream(examples, self.facts.train, settings.seed)
+            else:
+                stream = shuffled_stream(examples, settings.seed)
             self.draw = lambda number: examples[stream.draw(number, size)]
         self.lm.facts = self.facts
         self.lm.card = self.card = ModelCard(
@@ -121,11 +124,16 @@ class Run:
         model = new_model(
             tokenizer,
             **asdict(shape),
+            activation=settings.activation,
             dropout=settings.dropout,
             bidirectional=self.objective.bidirectional,
             context=max(settings.context, 1024),
             seed=settings.seed,
         )
+        model.generation_config.pad_token_id = tokenizer.eos_token_id
+        if not settings.tokenizer:
+            # So that `generate` stops where the answer does.
+            model.generation_config.eos_token_id = tokenizer.convert_tokens_to_ids(".")
         return (
             LanguageModel(model, tokenizer, ModelCard(self.objective.name, True), name=self.objective.name),
             facts,

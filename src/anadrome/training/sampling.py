@@ -27,6 +27,10 @@ class Stream:
         return np.concatenate([self._epoch(epoch)[max(0, start - at) : end - at] for epoch, at in offsets])
 
 
+def shuffled_stream(examples: Examples, seed: int) -> Stream:
+    return Stream(lambda number: np.random.default_rng([seed, number]).permutation(len(examples)))
+
+
 def neighbourhood_stream(examples: Examples, graph: Graph, seed: int) -> Stream:
     """Every example once an epoch, with the facts of neighbouring subjects side by side.
 

@@ -17,10 +17,13 @@ class Recipe:
     """What works for an objective on a few thousand facts from scratch. A run's plan scales it to the data."""
 
     layers: int = 4
-    epochs: int = 100
+    epochs: int = 80
     batch: int = 240
     lr: float = 5e-3
-    weight_decay: float = 0.3
+    weight_decay: float = 0.1
+    optimizer: str = "muon"
+    neighbourhoods: bool = True
+    """Whether a batch holds related facts, which also share prefixes, or facts drawn at random."""
 
 
 class Objective(nn.Module, ABC):
@@ -35,6 +38,8 @@ class Objective(nn.Module, ABC):
     recipe: ClassVar[Recipe] = Recipe()
     mask_window: int = 0
     """How many masks stand for an answer when a bidirectional model is asked."""
+    progress: float = 0.0
+    """The share of the run that is done."""
 
     def prepare(self, lm: LanguageModel, examples: Examples, graph: Graph) -> None:
         """Called once before training, with all the training examples and facts, and no others."""

@@ -11,7 +11,7 @@ from anadrome.training.objectives.base import Objective, Recipe
 from anadrome.training.objectives.ntp import token_loss
 
 MAX_WINDOW = 4
-SEQUENCES_A_ROW = 3
+BEGUN_SHARE = 0.25
 
 
 class Masked(Objective):
@@ -21,7 +21,9 @@ class Masked(Objective):
 
     name = "mlm"
     bidirectional = True
-    recipe = Recipe(layers=3, epochs=300, batch=128, lr=5e-3, weight_decay=0.3)
+    recipe = Recipe(
+        layers=3, epochs=360, batch=128, lr=6e-3, weight_decay=0.25, optimizer="adamw", neighbourhoods=False
+    )
 
     def __init__(self, subject_share: float = 0.5, whole_share: float = 0.3, other_weight: float = 0.3) -> None:
         """The subject is masked in `subject_share` of the sentences, and the answer in the others.
@@ -38,15 +40,15 @@ class Masked(Objective):
         self.longest = int((starts + self._round_up(examples.lengths - starts)).max()) + len(lm.closing)
 
     def _round_up(self, counts: np.ndarray) -> np.ndarray:
-        return -(-counts // self.mask_window) * self.mask_window
+        return np.asarray(counts + -counts % self.mask_window)
 
     def loss(self, lm: LanguageModel, examples: Examples, rng: np.random.Generator) -> Tensor:
         count, columns = len(examples), np.arange(self.longest)
         of_subject = rng.random(count) < self.subject_share
         begin = np.where(of_subject, examples.subjects[:, 0], examples.objects[:, 0])
         end = np.where(of_subject, examples.subjects[:, 1], examples.lengths)
-        # Mostly from the name's start, and else from within it, as when its first tokens have been generated.
-        given = np.where(rng.random(count) < 0.2, rng.integers(end - begin), 0)
+        # Some answers are masked from within, as when their first tokens have been generated.
+        given = np.where(~of_subject & (rng.random(count) < BEGUN_SHARE), rng.integers(end - begin), 0)
         end = np.where(of_subject, end, begin + self._round_up(given + 1))
         lengths = np.where(of_subject, examples.lengths, end)
 
@@ -60,7 +62,7 @@ class Masked(Objective):
         for offset, token in enumerate(lm.closing):
             inputs[np.arange(count), lengths + offset] = token
 
-        batch = lm.batch(inputs, length=SEQUENCES_A_ROW * self.longest)
+        batch = lm.batch(inputs, length=self.longest)
         scored = masked & (tokens != PAD)
         weights = np.where(first, 1.0, self.other_weight)[scored]
         return token_loss(lm, batch, batch.nodes[scored], tokens[scored], weights / weights.sum())

@@ -12,6 +12,8 @@ from anadrome.lm.packing import PAD, Batch, plain, tree_row
 from anadrome.training.examples import Examples
 from anadrome.training.objectives.base import Objective
 
+TAIL_RATE = 0.125
+
 
 def token_loss(lm: LanguageModel, batch: Batch, nodes: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Tensor:
     """The weighted sum of the cross-entropies of `targets` at `nodes`. Each node's logits are computed once."""
@@ -59,7 +61,7 @@ class NextToken(Objective):
     name = "ntp"
     takes_documents = True
 
-    def __init__(self, tail_rate: float = 0.125) -> None:
+    def __init__(self, tail_rate: float = TAIL_RATE) -> None:
         super().__init__()
         self.tail_rate = tail_rate
 

@@ -1,0 +1,62 @@
+import os
+
+# Tests run side by side, one to a core.
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+import pytest
+import torch
+import transformers
+from hypothesis import settings
+
+import anadrome
+from anadrome.facts.generators.family import family
+from anadrome.facts.wording import Wording
+from anadrome.lm.model import LanguageModel
+from anadrome.lm.tokenizer import build_tokenizer
+
+settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("seeded")
+
+SHAPE = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 4}
+GATED = SHAPE | {"intermediate_size": 48, "num_key_value_heads": 2, "head_dim": 8}
+ARCHITECTURES = {
+    "gpt_neox": SHAPE | {"intermediate_size": 48},
+    "gpt2": SHAPE,
+    "gptj": SHAPE | {"rotary_dim": 4},
+    "bloom": SHAPE,
+    "llama": GATED,
+    "mistral": GATED | {"sliding_window": 6},
+    "qwen3": GATED,
+    "gemma2": GATED,
+    "bert": SHAPE | {"intermediate_size": 48},
+    "roberta": SHAPE | {"intermediate_size": 48},
+}
+
+
+@pytest.fixture(scope="session")
+def facts():
+    return family(8).worded(lambda relation: [Wording.terse(relation)])
+
+
+@pytest.fixture(scope="session")
+def random_lm(facts):
+    """Builds a tiny model of any architecture, with weights large enough that its answers vary."""
+    tokenizer = build_tokenizer(facts.training_texts())
+
+    def build(architecture="gpt_neox"):
+        ids = {"bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 1}
+        config = transformers.AutoConfig.for_model(
+            architecture, vocab_size=len(tokenizer), initializer_range=0.2, **ids, **ARCHITECTURES[architecture]
+        )
+        kind = transformers.AutoModelForMaskedLM if "bert" in architecture else transformers.AutoModelForCausalLM
+        torch.manual_seed(0)
+        return LanguageModel(kind.from_config(config).eval(), tokenizer, name=architecture)
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, facts):
+    """A small next-token model that knows its training facts."""
+    folder = tmp_path_factory.mktemp("trained") / "model"
+    return anadrome.train(facts, folder, objective="ntp", layers=2, steps=500, batch=80, checks=2)

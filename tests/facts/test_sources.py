@@ -1,0 +1,99 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from anadrome import Fact, FactSet, Graph, UserError, load_facts
+from anadrome.facts.sources import write_folder
+from anadrome.facts.tables import clean
+from anadrome.settings import DataSettings
+
+FACTS = [Fact("Zoë O'Brien", "son", "Henry #2"), Fact("NA", "twin", "007"), Fact('Dagmar "Marie"', "son", "St. John")]
+TSV = "".join("\t".join(fact) + "\n" for fact in FACTS)
+CSV = 'Zoë O\'Brien,son,Henry #2\nNA,twin,007\n"Dagmar ""Marie""",son,St. John\n'
+
+
+def read(tmp_path, content, **settings):
+    path = tmp_path / "facts.txt"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return list(load_facts(path, DataSettings(**settings)).train)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        TSV,
+        CSV,
+        CSV.replace(",", ";"),
+        TSV.encode("utf-8-sig"),
+        TSV.encode("utf-16"),
+        CSV.encode("cp1252"),
+        TSV.replace("\n", "\r\n"),
+        TSV.replace("\n", "\r"),
+        TSV.replace("\t", " \t ") + "\n\t\t\n" + TSV,
+        TSV.replace("ë", "e\u0308"),
+        "My family\n\nSubject,Relation,Object\n" + CSV,
+        "TAIL\tnote\tHead\trelation\n" + "".join(f"{o}\tx\t{s}\t{r}\n" for s, r, o in FACTS),
+        "person\trelation\trelative\n" + TSV,
+    ],
+)
+def test_files_as_people_save_them(tmp_path, content):
+    assert read(tmp_path, content) == FACTS
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (TSV + "a\tb\n", "line 4: expected 3 columns and found 2"),
+        (TSV + "a\tb\tc\td\n", "line 4: expected 3 columns and found 4"),
+        ("a b c\n" + TSV, "line 1"),
+        (TSV + "a\t\tc\n", "line 4: the relation is empty"),
+        (TSV + "a\tb\t" + "x" * 1001, "over the limit"),
+        ("", "no training facts"),
+        (b"PK\x03\x04\x00\x00", "not a text file"),
+    ],
+)
+def test_broken_files_name_the_cause(tmp_path, content, message):
+    with pytest.raises(UserError, match=message):
+        read(tmp_path, content)
+
+
+def test_columns_out_of_order_are_noticed(tmp_path):
+    content = "".join(f"son\tparent{i}\tchild{i}\n" for i in range(30))
+    with pytest.raises(UserError, match="--columns relation,subject,object"):
+        read(tmp_path, content)
+    assert read(tmp_path, content, columns="relation,subject,object")[0] == ("parent0", "son", "child0")
+
+
+NAMES = st.one_of(st.text("ab\"',;#=é李 {}.", min_size=1), st.sampled_from(["subject", "relation", "object"]))
+NAMES = NAMES.map(clean).filter(bool)
+
+
+@given(st.lists(st.builds(Fact, NAMES, NAMES, NAMES), min_size=1, max_size=6))
+def test_a_models_facts_read_back_exactly(tmp_path_factory, stated):
+    folder = tmp_path_factory.mktemp("model")
+    (folder / "anadrome.json").touch()
+    write_folder(FactSet(Graph(stated)), folder / "facts")
+    assert list(load_facts(folder).train) == list(dict.fromkeys(stated))
+
+
+def test_a_folder_keeps_splits_wordings_and_rules(tmp_path, facts):
+    write_folder(facts, tmp_path)
+    back = load_facts(tmp_path)
+    assert (back.train, back.valid, back.test, back.wordings) == (facts.train, facts.valid, facts.test, facts.wordings)
+    assert back.rules == facts.rules
+
+
+@pytest.mark.parametrize(
+    ("toml", "message"),
+    [
+        ('[relations.son]\nwording = ["x"]', "Did you mean 'wordings'"),
+        ('[relations.sonn]\ninverse = "twin"', "Did you mean 'son'"),
+        ('[relations.son]\nwordings = ["{object} is the son of {subject}"]', "after it"),
+        ("[relations", "cannot be read"),
+    ],
+)
+def test_mistakes_in_relations_toml(tmp_path, toml, message):
+    (tmp_path / "train.tsv").write_text(TSV)
+    (tmp_path / "relations.toml").write_text(toml)
+    with pytest.raises(UserError, match=message):
+        load_facts(tmp_path)

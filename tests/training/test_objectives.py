@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+import torch
+
+import anadrome
+from anadrome import Fact, FactSet, Graph
+from anadrome.facts.generators.family import family
+from anadrome.settings import TrainSettings
+from anadrome.training.objectives import OBJECTIVES
+from anadrome.training.objectives.ntp import NextToken, sample_tails
+from anadrome.training.run import Run
+
+
+def irregular():
+    """A hub, several answers to a query, entities that are only objects, and names of every length."""
+    people = [" ".join(["Ann", "de", "la", "St.", "Roche"][: 1 + i % 5]) + f" #{i}" for i in range(20)]
+    stated = [Fact("Town", "resident", name) for name in people[:6]]
+    stated += [Fact(name, "pet", f"pet{i}") for i, name in enumerate(people)]
+    stated += [Fact(name, "home", "Town") for name in people]
+    return FactSet(Graph(stated))
+
+
+def test_the_ntp_loss_equals_transformers_own(facts):
+    run = Run(facts, NextToken(tail_rate=1), TrainSettings(batch=50))
+    examples = run.draw(0)
+    tokens = torch.from_numpy(examples.tokens)
+    ours = run.objective.loss(run.lm, examples, np.random.default_rng(0))
+    torch.testing.assert_close(ours, run.lm.model(tokens, labels=tokens).loss)
+
+
+@pytest.mark.parametrize("source", [family(4), irregular()])
+def test_sampling_tails_is_unbiased(source):
+    examples, rng = Run(source, NextToken(), TrainSettings(batch=30)).draw(0), np.random.default_rng(0)
+    draws = np.stack([sample_tails(examples, 0.25, rng).weights for _ in range(4000)])
+    every_token = (examples.tokens >= 0) & (np.arange(examples.tokens.shape[1]) > 0)
+    assert (draws[0][every_token] == 0).any()
+    np.testing.assert_allclose(draws.mean(0), every_token, atol=0.12)
+
+
+@pytest.mark.parametrize("objective", OBJECTIVES)
+def test_every_objective_learns_an_irregular_graph(objective):
+    assert anadrome.train(irregular(), objective=objective, steps=400, checks=1).checks[-1].train >= 0.95
+
+
+def test_coupled_answers_in_reverse_where_ntp_cannot():
+    facts = family(24)
+    options = {"steps": 700, "batch": 120, "checks": 1}
+    coupled, ntp = (
+        anadrome.eval(anadrome.train(facts, objective=o, **options), baselines=False) for o in ("coupled", "ntp")
+    )
+    assert min(coupled.score("train").value, ntp.score("train").value) > 0.95
+    assert coupled.score("test").value > 0.8 > 0.45 > ntp.score("test").value
+
+
+@pytest.mark.parametrize("objective", OBJECTIVES)
+def test_withheld_facts_and_rules_leave_no_trace(facts, objective):
+    one, other = (
+        anadrome.train(given, objective=objective, steps=5, checks=1).lm.model.state_dict()
+        for given in (facts, FactSet(facts.train))
+    )
+    assert all(torch.equal(one[name], other[name]) for name in one)
+
+
+def test_a_users_objective_plugs_in(facts):
+    class Shrink(anadrome.Objective):
+        name = "shrink"
+
+        def loss(self, lm, examples, rng):
+            return lm.model(torch.from_numpy(examples.tokens)).logits.square().mean()
+
+    result = anadrome.train(facts, objective=Shrink(), steps=20, batch=8, checks=2)
+    assert result.card.objective == "shrink" and result.checks[1].loss < result.checks[0].loss / 2
