@@ -63,7 +63,7 @@ def train(
     facts: FactSource,
     out: Location | None = None,
     *,
-    objective: "str | Objective" = "coupled",
+    objective: "str | Objective | None" = None,
     model: "ModelSource | None" = None,
     callbacks: "Sequence[Callback]" = (),
     **settings: Any,
@@ -76,7 +76,8 @@ def train(
     from anadrome.training.objectives import choose_objective
     from anadrome.training.run import Run
 
-    run = Run(loaded, choose_objective(objective), training, None if model is None else _model(model, "cpu"))
+    base = None if model is None else _model(model, "cpu")
+    run = Run(loaded, choose_objective(objective, base), training, base)
     if run.processes.leads:
         say(run.facts.summary())
     return run.train(_path(out), callbacks, bilinear_check if training.probe_checks else None)

@@ -83,7 +83,7 @@ def train(
     /,
     *,
     out: Out,
-    objective: str = "coupled",
+    objective: str | None = None,
     reading: Data = None,
     training: Training = None,
     json: Json = False,
@@ -92,9 +92,12 @@ def train(
 
     Args:
         facts: A built-in name, a file, or a folder with train.tsv.
-        objective: coupled, ntp or mlm.
+        objective: coupled, ntp or mlm. By default coupled, and with --model the model's own objective.
     """
-    _show(anadrome.train(facts, out, objective=objective, **_keywords(reading, training)), json)
+    result = anadrome.train(facts, out, objective=objective, **_keywords(reading, training))
+    # Under torchrun, only the first process has made the checks.
+    if result.checks:
+        _show(result, json)
 
 
 @app.command
@@ -211,20 +214,7 @@ def _keywords(*settings: Any) -> dict[str, Any]:
 
 
 def _show(result: Result, json: bool) -> None:
-    if json:
-        print(result.to_json())
-        return
-    from rich import box
-    from rich.console import Console
-    from rich.table import Column, Table
-
-    console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 160)
-    for title, columns, rows, notes in result.tables():
-        table = Table(*(Column(name, overflow="fold") for name in columns), box=box.SIMPLE_HEAD)
-        for row in rows:
-            table.add_row(*row)
-        console.print(title, style="bold")
-        console.print(table, *notes, sep="\n")
+    print(result.to_json() if json else result)
 
 
 def _stop(message: object, status: int) -> NoReturn:

@@ -12,10 +12,11 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 ALL = "all"
+PRETRAINED = "pretrained"
 EXACT_MATCH = "exact match"
 SUCCESS, GENERALISATION = "edit success", "logical generalisation"
 REVERSE, AS_SUBJECT, AS_OBJECT = "reverse", "new name as subject", "new name as object"
-NEARBY, ELSEWHERE, SPILL = "locality nearby", "locality elsewhere", "new name where it does not belong"
+NEARBY, ELSEWHERE, SPILL = "locality nearby", "locality elsewhere", "new name out of place"
 PROBED = "bilinear probe after the edit"
 BY_CONSTRUCTION = "This model was trained for the structure that the bilinear probe looks for."
 
@@ -48,6 +49,16 @@ def describe(plug_in: Any) -> dict[str, Any]:
 class Result:
     def tables(self) -> list[Table]:
         raise NotImplementedError
+
+    def __str__(self) -> str:
+        lines = []
+        for title, columns, rows, notes in self.tables():
+            widths = [max(map(len, column)) for column in zip(columns, *rows, strict=True)]
+            body = [
+                "  ".join(map(str.ljust, row, widths)).rstrip() for row in (columns, ["-" * w for w in widths], *rows)
+            ]
+            lines += [title, *body, *notes, ""]
+        return "\n".join(lines).rstrip()
 
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **plain_data(self)}, indent=1, allow_nan=False)

@@ -86,7 +86,7 @@ class TrainSettings(Settings):
     tensorboard: bool = False
     """Log to TensorBoard as well as to metrics.jsonl."""
     compile: bool | None = None
-    """Use torch.compile. By default for runs long enough to repay it."""
+    """Use torch.compile. By default for long runs on a GPU."""
     device: str | None = None
     """cpu, cuda, cuda:1 or mps. By default the fastest there is."""
 

@@ -5,8 +5,8 @@ from scipy.stats import binomtest
 
 from anadrome.evaluation.baselines import baselines
 from anadrome.evaluation.intervals import score
-from anadrome.evaluation.rescal import Ridge
 from anadrome.facts.generators.family import family
+from anadrome.probing.ridge import Ridge
 
 
 def test_independent_items_get_wilsons_interval():
@@ -48,4 +48,4 @@ def test_baselines_recover_withheld_parents():
         for name, guess in baselines(facts).items()
     }
     assert found["baseline: inverse look-up"] == 1
-    assert found["baseline: RESCAL"] > 0.05
+    assert found["baseline: RESCAL"] > 0.5

@@ -26,7 +26,9 @@ def test_a_right_draft_takes_one_pass(random_lm):
 def test_a_masked_model_gets_one_mask_after_another(random_lm):
     lm, tokens = random_lm("bert"), PROMPTS[0]
     for _ in range(3):
-        tokens += (int(lm.model(torch.tensor([(*tokens, lm.tokenizer.mask_token_id)])).logits[0, -1].argmax()),)
+        tokens += (
+            int(lm.model(torch.tensor([(*tokens, lm.tokenizer.mask_token_id, *lm.full_stop)])).logits[0, -2].argmax()),
+        )
     assert greedy(lm, PROMPTS[:1], [[]], lambda _, said: len(said) == 3) == [tokens[3:]]
 
 

@@ -142,7 +142,12 @@ def test_training_goes_on_without_a_compiler(tmp_path, facts):
 
 
 def test_compiled_training_gives_the_plain_loss(facts):
-    plain, compiled = (anadrome.train(facts, objective="ntp", compile=on, **SHORT) for on in (False, True))
+    plain = anadrome.train(facts, objective="ntp", **SHORT)
+    # Tracing is what can go wrong in our code. Generating C++ from the trace would take minutes more.
+    graphs = []
+    with torch.compiler.set_stance(force_backend=lambda graph, _: graphs.append(graph) or graph):
+        compiled = anadrome.train(facts, objective="ntp", compile=True, **SHORT)
+    assert any("softmax" in graph.code for graph in graphs)
     assert [c.loss for c in compiled.checks] == pytest.approx([c.loss for c in plain.checks], rel=1e-3)
 
 

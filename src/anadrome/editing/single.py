@@ -16,7 +16,17 @@ from anadrome.facts.graph import Fact
 from anadrome.lm.folders import save, weights_hash
 from anadrome.lm.model import LanguageModel
 from anadrome.progress import say
-from anadrome.results import ELSEWHERE, GENERALISATION, NEARBY, SUCCESS, Edited, ModelCard, Outcome, describe
+from anadrome.results import (
+    ELSEWHERE,
+    GENERALISATION,
+    NEARBY,
+    PRETRAINED,
+    SUCCESS,
+    Edited,
+    ModelCard,
+    Outcome,
+    describe,
+)
 from anadrome.settings import ProbeSettings, TrialSettings
 from anadrome.storage import claim
 
@@ -88,6 +98,6 @@ def _after(lm: LanguageModel, facts: FactSet, request: Request, editor: Editor, 
     old = [Fact(*request.query, answer) for answer in request.old]
     new = [Fact(*request.query, answer) for answer in request.new]
     now = replace(facts, train=(facts.train - old) | new, valid=facts.valid - old, test=facts.test - old)
-    card = lm.card or ModelCard("pretrained", from_scratch=False)
+    card = lm.card or ModelCard(PRETRAINED, from_scratch=False)
     entry = {"editor": editor.name, "layer": layer, **request.query._asdict(), "old": request.old, "new": request.new}
     return LanguageModel(lm.model, lm.tokenizer, replace(card, edits=[*card.edits, entry]), now, lm.name)

@@ -2,21 +2,21 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from itertools import product
 from statistics import fmean
 
 import torch
+from torch.nn.functional import cross_entropy
 
-from anadrome.evaluation.rescal import factorise
 from anadrome.facts.factset import FactSet
-from anadrome.facts.graph import Fact, Query
+from anadrome.facts.graph import Fact, Graph, Query
 from anadrome.facts.splits import sample_queries
 
 Guesser = Callable[[Sequence[Query]], list[str | None]]
-RANKS = (32, 128, 256)
-PENALTIES = (0.1, 1.0)
+RESCAL_SETTINGS = ((16, 0.05, 0.1), (64, 0.02, 1.0))
+"""Rank, learning rate and weight decay."""
+RESCAL_EPOCHS, RESCAL_BATCH, MAX_RESCAL_STEPS = 60, 512, 1500
 COUNTED_QUERIES = 20_000
-MAX_RESCAL_ENTITIES = 20_000
+MAX_RESCAL_ENTITIES = 10_000
 
 
 def inverse_lookup(facts: FactSet) -> Guesser:
@@ -52,29 +52,48 @@ def inverse_lookup(facts: FactSet) -> Guesser:
 
 
 def rescal(facts: FactSet) -> Guesser:
-    """Plain RESCAL, with the rank and penalty that do best on validation facts."""
-    graph = facts.train
-    place = {name: index for index, name in enumerate(graph.entities)}
-    pairs = [torch.tensor([(place[s], place[o]) for s, _, o in stated]) for stated in graph.by_relation.values()]
-
-    def fit(rank: int, penalty: float) -> Guesser:
-        vectors, stack = factorise(pairs, len(place), rank, penalty)
-        matrices = dict(zip(graph.relations, stack, strict=True))
-
-        def guess(subject: str, relation: str) -> str | None:
-            if subject not in place or relation not in matrices:
-                return None
-            return graph.entities[int((vectors @ (vectors[place[subject]] @ matrices[relation])).argmax())]
-
-        return lambda queries: [guess(*query) for query in queries]
-
+    """Plain RESCAL, in whichever setting does best on validation facts."""
     valid = sample_queries(facts.valid, 500)
-    ranks = sorted({min(rank, len(place)) for rank in RANKS})
-    grid = product(ranks, PENALTIES) if valid else [(ranks[-1], PENALTIES[-1])]
     return max(
-        (fit(*setting) for setting in grid),
+        (_fit_rescal(facts.train, *setting) for setting in (RESCAL_SETTINGS if valid else RESCAL_SETTINGS[-1:])),
         key=lambda guesser: sum(a in facts.valid.answers(*q) for q, a in zip(valid, guesser(valid), strict=True)),
     )
+
+
+@torch.enable_grad()
+def _fit_rescal(graph: Graph, rank: int, rate: float, decay: float) -> Guesser:
+    """A fact scores a_s' M_r a_o, and a softmax over all entities must pick each of its ends.
+
+    Least squares would read every withheld fact as false, which makes a much weaker baseline.
+    """
+    entity, relation = (
+        {name: index for index, name in enumerate(sorted(names))} for names in (graph.entities, graph.relations)
+    )
+    triples = torch.tensor([(entity[s], relation[r], entity[o]) for s, r, o in sorted(graph)])
+    generator = torch.Generator().manual_seed(0)
+    vectors = (0.1 * torch.randn(len(entity), rank, generator=generator)).requires_grad_()
+    matrices = (torch.eye(rank) + 0.1 * torch.randn(len(relation), rank, rank, generator=generator)).requires_grad_()
+    optimizer = torch.optim.AdamW([vectors, matrices], rate, weight_decay=decay, fused=True)
+    batch = min(RESCAL_BATCH, max(1, len(triples) // 4))
+    steps = min(MAX_RESCAL_STEPS, RESCAL_EPOCHS * len(triples) // batch)
+    for step in range(steps):
+        subjects, relations, objects = triples[torch.randint(len(triples), (batch,), generator=generator)].T
+        chosen = matrices.index_select(0, relations)
+        forward = vectors.index_select(0, subjects)[:, None] @ chosen
+        backward = vectors.index_select(0, objects)[:, None] @ chosen.mT
+        optimizer.zero_grad()
+        cross_entropy(torch.cat([forward, backward])[:, 0] @ vectors.T, torch.cat([objects, subjects])).backward()
+        optimizer.param_groups[0]["lr"] = rate * (1 - step / steps)
+        optimizer.step()
+    names = list(entity)
+
+    @torch.no_grad()
+    def guess(query: Query) -> str | None:
+        if query.subject not in entity or query.relation not in relation:
+            return None
+        return names[int((vectors @ (vectors[entity[query.subject]] @ matrices[relation[query.relation]])).argmax())]
+
+    return lambda queries: [guess(query) for query in queries]
 
 
 def baselines(facts: FactSet) -> dict[str, Guesser]:

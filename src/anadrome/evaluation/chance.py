@@ -23,7 +23,7 @@ def chance(queries: Sequence[Query], right: Sequence[Collection[str]], graph: Gr
         pool = next(by_ending[ending] for ending in _endings(subject)[1:] if ending in by_ending)
         blind += len(answers) / len(by_ending[()])
         alike += len(pool.intersection(answers)) / len(pool)
-    return max(blind, alike) / len(queries)
+    return round(max(blind, alike) / len(queries), 12)
 
 
 def _endings(name: str) -> list[tuple[str, ...]]:

@@ -80,7 +80,7 @@ class Graph:
     @cached_property
     def objects(self) -> dict[str, list[str]]:
         """The distinct answers that each relation has."""
-        return {name: list(dict.fromkeys(f.object for f in facts)) for name, facts in self.by_relation.items()}
+        return {name: sorted({fact.object for fact in facts}) for name, facts in self.by_relation.items()}
 
     @cached_property
     def touching(self) -> dict[str, list[Fact]]:
@@ -94,8 +94,9 @@ class Graph:
 
     @cached_property
     def neighbours(self) -> dict[str, list[str]]:
+        """Sorted, so that a region is the same whatever the order of the facts."""
         return {
-            entity: list(dict.fromkeys(f.object if f.subject == entity else f.subject for f in facts))
+            entity: sorted({f.object if f.subject == entity else f.subject for f in facts})
             for entity, facts in self.touching.items()
         }
 

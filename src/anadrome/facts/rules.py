@@ -66,7 +66,7 @@ class Rules:
 
 def find_rules(graph: Graph) -> Rules:
     """The rules that hold in `graph`, judged on a seeded sample of its facts where it is large."""
-    sample = random.Random(0).sample(list(graph), min(len(graph), MINED_FACTS))
+    sample = random.Random(0).sample(sorted(graph), min(len(graph), MINED_FACTS))
     return Rules(tuple(_inverses(graph, Graph(sample))), tuple(_compositions(graph, sample)))
 
 

@@ -46,8 +46,9 @@ def next_slot(lm: LanguageModel, prompt: Tokens, done: Tokens = ()) -> tuple[Tok
     """The input from which the model predicts the token after `done`, and the position where it does."""
     if not lm.bidirectional:
         return prompt + done, len(prompt) + len(done) - 1
-    window = lm.card.mask_window if lm.card and lm.card.mask_window else 1
-    masks = (lm.tokenizer.mask_token_id,) * (window - len(done) % window)
+    mask, window = lm.tokenizer.mask_token_id, lm.card.mask_window if lm.card else 0
+    # A pretrained model fills a sentence's last place with its full stop, unless one follows the mask.
+    masks = (mask,) * (window - len(done) % window) if window else (mask, *lm.full_stop)
     return prompt + done + masks + lm.closing, len(prompt) + len(done)
 
 

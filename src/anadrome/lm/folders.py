@@ -93,7 +93,7 @@ def save(lm: LanguageModel, folder: Path) -> None:
     shutil.rmtree(scratch)
     if lm.facts:
         write_folder(lm.facts, folder / "facts")
-    write_text(folder / CARD, json.dumps(plain_data(lm.card or ModelCard("pretrained", False)), indent=1))
+    write_text(folder / CARD, json.dumps(plain_data(lm.card), indent=1))
 
 
 def read_checks(folder: Path) -> list[Check]:

@@ -104,6 +104,10 @@ class LanguageModel:
         return tuple(self._frame[0])
 
     @cached_property
+    def full_stop(self) -> Tokens:
+        return self.encode(["a."])[0].tokens[-1:]
+
+    @cached_property
     def _frame(self) -> tuple[list[int], list[int]]:
         framed = self.tokenizer("a", return_special_tokens_mask=True)
         words = [index for index, special in enumerate(framed["special_tokens_mask"]) if not special]
@@ -125,10 +129,12 @@ class LanguageModel:
     def decode(self, tokens: Sequence[int]) -> str:
         return str(self.tokenizer.backend_tokenizer.decode(list(tokens), skip_special_tokens=False))
 
+    def check_length(self, tokens: int) -> None:
+        if tokens > (limit := getattr(self.config, "max_position_embeddings", None) or tokens):
+            raise UserError(f"A text of {tokens} tokens is too long for {self.name}, which takes {limit}.")
+
     def batch(self, sequences: np.ndarray, owners: np.ndarray | None = None, length: int | None = None) -> Batch:
-        longest, limit = sequences.shape[1], getattr(self.config, "max_position_embeddings", None)
-        if limit and longest > limit:
-            raise UserError(f"A text of {longest} tokens is too long for {self.name}, which takes {limit}.")
+        self.check_length(longest := sequences.shape[1])
         # A mask of ours replaces the model's own, sliding window included.
         if self._packs and longest <= (getattr(self.config, "sliding_window", None) or longest):
             return pack(sequences, not self.bidirectional, owners, length)

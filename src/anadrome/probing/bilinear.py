@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from statistics import median_low
 
 import numpy as np
+import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from anadrome.evaluation.rescal import Ridge
+from anadrome.probing.ridge import Ridge
 from anadrome.probing.task import Marks, Probe, ProbeTask, Queries, Reading
 
 PAPER_PENALTIES = tuple(np.logspace(-3, -1, 21).tolist())
@@ -29,6 +31,13 @@ def mark(states: Float[Tensor, "entities rank"], matrix: Float[Tensor, "rank ran
     return queries.mark(states[queries.subjects] @ matrix @ states.T)
 
 
+def _merit(states: Tensor, matrix: Tensor, queries: Queries) -> tuple[float, float]:
+    """Accuracy and then, since a small validation set leaves many ties, how clearly the right answers lead."""
+    scores = states[queries.subjects] @ matrix @ states.T
+    right, wrong = (scores.masked_fill(mask, -torch.inf).amax(1) for mask in (~queries.right, queries.right))
+    return queries.mark(scores).mean, float(((right - wrong) / scores.norm(dim=1)).nan_to_num(0, 0, 0).sum())
+
+
 def fit_layer(task: ProbeTask, layer: int, relative: Sequence[float] = RELATIVE_PENALTIES) -> Fit:
     def decompose() -> tuple[Ridge, list[Tensor]]:
         ridge = Ridge(task.fit.states[layer])
@@ -40,9 +49,8 @@ def fit_layer(task: ProbeTask, layer: int, relative: Sequence[float] = RELATIVE_
         matrices, chosen = {}, {}
         for relation in task.relations:
             rotated, queries = ridge.rotate(task.fit.pairs[relation]), task.valid.queries[relation]
-            accuracies = np.array([mark(valid, ridge.core(rotated, penalty), queries).mean for penalty in penalties])
-            best = np.flatnonzero(accuracies == accuracies.max())
-            chosen[relation] = penalties[best[len(best) // 2]]
+            merits = [_merit(valid, ridge.core(rotated, penalty), queries) for penalty in penalties]
+            chosen[relation] = penalties[merits.index(max(merits))] if len(queries.subjects) else median_low(penalties)
             matrices[relation] = ridge.core(rotated, chosen[relation])
         return Fit(matrices, chosen, fit, valid, test)
 

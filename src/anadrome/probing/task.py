@@ -12,6 +12,7 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from anadrome.facts.factset import FactSet
+from anadrome.facts.graph import Graph
 from anadrome.facts.neighbourhoods import grow
 from anadrome.lm.model import LanguageModel
 from anadrome.lm.states import entity_states
@@ -29,10 +30,12 @@ class Queries:
     right: Bool[Tensor, "queries entities"]
 
     @classmethod
-    def of(cls, pairs: Int[Tensor, "facts 2"], entities: int) -> "Queries":
-        subjects, rows = pairs[:, 0].unique(return_inverse=True)
+    def of(cls, pairs: Int[Tensor, "facts 2"], entities: int, also_true: Tensor | None = None) -> "Queries":
+        subjects = pairs[:, 0].unique()
+        if also_true is not None:
+            pairs = torch.cat([pairs, also_true[torch.isin(also_true[:, 0], subjects)]])
         right = torch.zeros(len(subjects), entities, dtype=torch.bool)
-        right[rows, pairs[:, 1]] = True
+        right[torch.searchsorted(subjects, pairs[:, 0].contiguous()), pairs[:, 1]] = True
         return cls(subjects, right)
 
     def mark(self, scores: Float[Tensor, "queries entities"]) -> "Marks":
@@ -58,10 +61,13 @@ class Part:
     """Layer 0 is the embedding, and layer l the output of block l."""
     pairs: dict[str, Int[Tensor, "_ 2"]]
     """Each relation's (subject, object) pairs, as places in `entities`."""
+    withheld: dict[str, Int[Tensor, "_ 2"]] = field(default_factory=dict)
+    """True pairs that were not trained. They are never asked for, and never marked wrong."""
 
     @cached_property
     def queries(self) -> dict[str, Queries]:
-        return {relation: Queries.of(pairs, len(self.entities)) for relation, pairs in self.pairs.items()}
+        count = len(self.entities)
+        return {name: Queries.of(pairs, count, self.withheld.get(name)) for name, pairs in self.pairs.items()}
 
     def shuffled(self, generator: torch.Generator) -> "Part":
         """The same subjects and objects, paired at random."""
@@ -69,7 +75,7 @@ class Part:
             relation: torch.stack([pairs[:, 0], pairs[torch.randperm(len(pairs), generator=generator), 1]], dim=1)
             for relation, pairs in self.pairs.items()
         }
-        return replace(self, pairs=pairs)
+        return replace(self, pairs=pairs, withheld={})
 
 
 @dataclass(frozen=True)
@@ -158,16 +164,17 @@ def set_task(lm: LanguageModel, facts: FactSet, most: int, seed: int) -> ProbeTa
     if not all(groups):
         return None
 
-    def part(entities: list[str]) -> Part:
-        place = {name: index for index, name in enumerate(entities)}
-        pairs: dict[str, list[tuple[int, int]]] = {relation: [] for relation in sorted(facts.train.relations)}
-        for name in entities:
-            for subject, relation, object_ in facts.train.touching[name]:
-                if subject == name and object_ in place:
-                    pairs[relation].append((place[subject], place[object_]))
-        tensors = {relation: torch.tensor(some, dtype=torch.long).view(-1, 2) for relation, some in pairs.items()}
-        return Part(entities, entity_states(lm, entities), tensors)
-
-    fit, valid, test = map(part, groups)
+    fit, valid, test = (Part(names, entity_states(lm, names), _pairs(facts.train, names)) for names in groups)
+    test = replace(test, withheld=_pairs(facts.valid | facts.test, test.entities))
     relations = [name for name in fit.pairs if min(len(fit.pairs[name]), len(test.pairs[name])) >= MIN_FACTS]
     return ProbeTask(lm, facts, fit, valid, test, relations) if relations else None
+
+
+def _pairs(graph: Graph, entities: list[str]) -> dict[str, Tensor]:
+    place = {name: index for index, name in enumerate(entities)}
+    pairs: dict[str, list[tuple[int, int]]] = {relation: [] for relation in sorted(graph.relations)}
+    for name in entities:
+        for subject, relation, object_ in sorted(graph.touching.get(name, ())):
+            if subject == name and object_ in place:
+                pairs[relation].append((place[subject], place[object_]))
+    return {relation: torch.tensor(some, dtype=torch.long).view(-1, 2) for relation, some in pairs.items()}

@@ -29,6 +29,7 @@ STYLE: dict[Any, Any] = {
     "axes.edgecolor": GREY,
     "axes.grid": True,
     "axes.grid.axis": "y",
+    "figure.constrained_layout.w_pad": 0.08,
     "grid.color": "#e8eaed",
     "xtick.color": "#555",
     "ytick.color": "#555",

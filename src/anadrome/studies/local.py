@@ -36,7 +36,7 @@ def run_locally(runs: Sequence[tuple[RunSpec, Path]], workers: int) -> dict[str,
     started: list[subprocess.Popen[bytes]] = []
 
     def supervise(spec: RunSpec, folder: Path) -> str | None:
-        environment, reason = slots.get(), None
+        environment, reason, labels = slots.get(), None, set()
         command = [sys.executable, "-P", "-m", "anadrome.studies.worker"]
         with (
             (folder / LOG).open("ab") as log,
@@ -54,8 +54,12 @@ def run_locally(runs: Sequence[tuple[RunSpec, Path]], workers: int) -> dict[str,
                 if action == "failed":
                     reason = text
                 else:
+                    labels.add(text)
                     with drawing:
                         getattr(shown, action)(f"{spec.name}: {text}", *numbers)
+        with drawing:
+            for label in labels:
+                shown.close(f"{spec.name}: {label}")
         slots.put(environment)
         return (reason or f"its process ended with status {child.returncode}") if child.returncode else None
 

@@ -15,7 +15,8 @@ MIN_STEPS = 600
 FINE_TUNING_BATCH, FINE_TUNING_LR, FINE_TUNING_EPOCHS = 32, 1e-4, 20
 DOCUMENT_ROWS, DOCUMENT_EPOCHS = 4, 500
 ACTIVATION_BYTES = 2**31
-COMPILE_FLOPS = 1e14
+COMPILE_STEPS = 2000
+"""On a CPU, compiling takes a minute and leaves a step as slow as it was, so it is for long runs on a GPU."""
 
 
 @dataclass(frozen=True)
@@ -84,9 +85,6 @@ def make_plan(
         raise UserError(f"--parts must be a multiple of the {processes} processes, and {parts} is not.")
     if settings.batch and batch % parts:
         raise UserError(f"--batch must be a multiple of the {parts} parts that a step is cut into, and {batch} is not.")
-    repays = (
-        steps >= 2000 if on_gpu else 6 * parameters * steps * batch * length > COMPILE_FLOPS and not settings.dropout
-    )
     usual_lr = recipe.lr * min(1.0, 64 / shape.width) ** 0.5 if new else FINE_TUNING_LR
     return Plan(
         seed=settings.seed,
@@ -98,7 +96,7 @@ def make_plan(
         weight_decay=(recipe.weight_decay if new else 0.0) if settings.weight_decay is None else settings.weight_decay,
         warmup=settings.warmup,
         checks=settings.checks,
-        compile=repays if settings.compile is None else settings.compile,
+        compile=on_gpu and steps >= COMPILE_STEPS if settings.compile is None else settings.compile,
         tokens_a_step=round(batch * length),
         # Weights, gradients and two moments, in float32.
         memory_bytes=16 * parameters + activations // parts,

@@ -12,6 +12,7 @@ import torch
 
 from anadrome.errors import UserError
 from anadrome.evaluation.accuracy import Exam
+from anadrome.evaluation.provenance import with_earlier
 from anadrome.facts.factset import FactSet
 from anadrome.facts.wording import Wording
 from anadrome.lm.devices import choose_device, free_memory
@@ -65,6 +66,7 @@ class Run:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(settings.seed + 1)
             self.objective.prepare(self.lm, examples, self.facts.train)
+        self.lm.check_length(settings.context if settings.documents else examples.tokens.shape[1])
         documents = Documents(self.lm, texts, self.facts.train, settings.seed) if settings.documents else None
         self.plan = make_plan(
             settings,
@@ -87,7 +89,7 @@ class Run:
             else:
                 stream = shuffled_stream(examples, settings.seed)
             self.draw = lambda number: examples[stream.draw(number, size)]
-        self.lm.facts = self.facts
+        self.lm.facts = with_earlier(self.facts, base) if base else self.facts
         self.lm.card = self.card = ModelCard(
             objective.name,
             self.lm.from_scratch,
@@ -183,7 +185,7 @@ class Run:
             self.processes.wait()
             if out and (out / CARD).exists():
                 say(f"{out} already holds this run, finished.")
-                return Training(self.card, read_checks(out), out, load(out, str(self.device)))
+                return Training(self.card, read_checks(out) if leads else [], out, load(out, str(self.device)))
             if out and leads and self.settings.tensorboard:
                 callbacks = [*callbacks, tensorboard(out)]
             if leads:
@@ -195,4 +197,4 @@ class Run:
                 save(lm, out)
                 (out / CHECKPOINT).unlink(missing_ok=True)
         lm.name = str(out or lm.name)
-        return Training(self.card, checks, out, lm)
+        return Training(self.card, checks if leads else [], out, lm)

@@ -22,10 +22,10 @@ class Masked(Objective):
     name = "mlm"
     bidirectional = True
     recipe = Recipe(
-        layers=3, epochs=360, batch=128, lr=6e-3, weight_decay=0.25, optimizer="adamw", neighbourhoods=False
+        layers=3, epochs=450, batch=128, lr=6e-3, weight_decay=0.45, optimizer="adamw", neighbourhoods=False
     )
 
-    def __init__(self, subject_share: float = 0.5, whole_share: float = 0.3, other_weight: float = 0.3) -> None:
+    def __init__(self, subject_share: float = 0.5, whole_share: float = 0.15, other_weight: float = 0.3) -> None:
         """The subject is masked in `subject_share` of the sentences, and the answer in the others.
 
         A name's first masked token is always hidden. In `whole_share` of the sentences all its later ones are too,

@@ -1,12 +1,8 @@
-"""RESCAL (Nickel et al., 2011): a fact (s, r, o) scores a_s' M_r a_o."""
-
-from collections.abc import Sequence
+"""Relation matrices for fixed entity states, in closed form."""
 
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
-
-ROUNDS = 25
 
 
 class Ridge:
@@ -33,21 +29,3 @@ class Ridge:
 
     def matrix(self, pairs: Int[Tensor, "facts 2"], penalty: float) -> Float[Tensor, "width width"]:
         return self.basis @ self.core(self.rotate(pairs), penalty) @ self.basis.T
-
-
-def factorise(
-    pairs: Sequence[Int[Tensor, "_ 2"]], entities: int, rank: int, penalty: float
-) -> tuple[Float[Tensor, "entities rank"], Float[Tensor, "relations rank rank"]]:
-    """Entity vectors and relation matrices, by alternating least squares."""
-    vectors = torch.randn(entities, rank, generator=torch.Generator().manual_seed(0))
-    for round_ in range(ROUNDS + 1):
-        ridge = Ridge(vectors)
-        matrices = torch.stack([ridge.matrix(relation, penalty) for relation in pairs])
-        if round_ == ROUNDS:
-            break
-        pull, gram = torch.zeros_like(vectors), vectors.T @ vectors
-        for (subjects, objects), matrix in zip((relation.T for relation in pairs), matrices, strict=True):
-            pull.index_add_(0, subjects, vectors[objects] @ matrix.T).index_add_(0, objects, vectors[subjects] @ matrix)
-        spread = (matrices @ gram @ matrices.mT + matrices.mT @ gram @ matrices).sum(0)
-        vectors = torch.linalg.solve(spread + penalty * torch.eye(rank), pull.T).T
-    return vectors, matrices
