@@ -20,12 +20,15 @@ def irregular():
     return FactSet(Graph(stated))
 
 
-def test_the_ntp_loss_equals_transformers_own(facts):
-    run = Run(facts, NextToken(tail_rate=1), TrainSettings(batch=50))
+@pytest.mark.parametrize("settings", [TrainSettings(batch=50), TrainSettings(documents=True, context=200)])
+def test_the_ntp_loss_and_its_gradient_equal_transformers_own(facts, settings):
+    run = Run(facts, NextToken(tail_rate=1), settings)
     examples = run.draw(0)
     tokens = torch.from_numpy(examples.tokens)
     ours = run.objective.loss(run.lm, examples, np.random.default_rng(0))
-    torch.testing.assert_close(ours, run.lm.model(tokens, labels=tokens).loss)
+    theirs = run.lm.model(tokens, labels=tokens).loss
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(*(torch.autograd.grad(3 * loss, run.lm.model.parameters()) for loss in (ours, theirs)))
 
 
 @pytest.mark.parametrize("source", [family(4), irregular()])

@@ -174,7 +174,7 @@ class LanguageModel:
         if hasattr(self.config, "use_cache"):
             inputs["use_cache"] = False
         with self.model.get_output_embeddings().register_forward_pre_hook(select):
-            logits: Tensor = self.model(**inputs).logits[0]
+            logits: Tensor = self.model(**inputs).logits.squeeze(0)
         return logits
 
     def tensor(self, array: np.ndarray) -> Tensor:

@@ -25,9 +25,10 @@ from anadrome.lm.packing import PAD, padded, stacked, tree_row
 from anadrome.lm.states import name_tokens
 from anadrome.training.examples import Examples
 from anadrome.training.objectives.base import Objective, Recipe
-from anadrome.training.objectives.ntp import TAIL_RATE, Targets, sample_tails
+from anadrome.training.objectives.ntp import Targets, sample_tails
 
 SPELLING_WEIGHT = 2.0
+TAIL_RATE = 1 / 8
 IDEAL_SHARE = 0.5
 ORDINARY_FROM, ORDINARY_SHARE = 0.7, 0.5
 

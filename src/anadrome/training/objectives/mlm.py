@@ -8,7 +8,7 @@ from anadrome.lm.model import LanguageModel
 from anadrome.lm.packing import PAD
 from anadrome.training.examples import Examples
 from anadrome.training.objectives.base import Objective, Recipe
-from anadrome.training.objectives.ntp import token_loss
+from anadrome.training.token_loss import token_loss
 
 MAX_WINDOW = 4
 BEGUN_SHARE = 0.25

@@ -4,23 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from anadrome.facts.graph import Graph
 from anadrome.lm.model import LanguageModel
 from anadrome.lm.packing import PAD, Batch, plain, tree_row
 from anadrome.training.examples import Examples
 from anadrome.training.objectives.base import Objective
-
-TAIL_RATE = 0.125
-
-
-def token_loss(lm: LanguageModel, batch: Batch, nodes: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Tensor:
-    """The weighted sum of the cross-entropies of `targets` at `nodes`. Each node's logits are computed once."""
-    distinct, rows = np.unique(nodes, return_inverse=True)
-    table = lm.run(batch, distinct).float().log_softmax(-1)
-    picked = table.flatten().index_select(0, lm.tensor(rows * table.shape[1] + targets))
-    return -picked @ lm.tensor(weights.astype(np.float32))
+from anadrome.training.token_loss import token_loss
 
 
 @dataclass(frozen=True)
@@ -61,7 +51,7 @@ class NextToken(Objective):
     name = "ntp"
     takes_documents = True
 
-    def __init__(self, tail_rate: float = TAIL_RATE) -> None:
+    def __init__(self, tail_rate: float = 1 / 16) -> None:
         super().__init__()
         self.tail_rate = tail_rate
 
@@ -70,7 +60,8 @@ class NextToken(Objective):
 
     def loss(self, lm: LanguageModel, examples: Examples, rng: np.random.Generator) -> Tensor:
         if examples.are_documents:
-            logits = lm.run(plain(examples.tokens[:, :-1]), np.arange(examples.tokens[:, :-1].size))
-            return cross_entropy(logits.float(), lm.tensor(examples.tokens[:, 1:].ravel()))
+            following = examples.tokens[:, 1:].ravel()
+            weights = np.full(len(following), 1 / len(following))
+            return token_loss(lm, plain(examples.tokens[:, :-1]), np.arange(len(following)), following, weights)
         targets = sample_tails(examples, self.tail_rate, rng)
         return targets.loss(lm, lm.batch(targets.inputs, length=self.row)) / int((examples.lengths - 1).sum())

@@ -1,0 +1,38 @@
+"""Weighted cross-entropy at the nodes of a packed batch, where one node may have many targets."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from anadrome.lm.model import LanguageModel
+from anadrome.lm.packing import Batch
+
+
+class _CrossEntropy(torch.autograd.Function):
+    """Its gradient is softmax minus the targets, built in the softmax's own memory: a tenth of a small step saved."""
+
+    @staticmethod
+    def forward(context: Any, logits: Tensor, rows: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+        exponentials = logits - logits.amax(1, keepdim=True)
+        picked = exponentials[rows, targets]
+        totals = exponentials.exp_().sum(1)
+        context.save_for_backward(exponentials, totals, rows, targets, weights)
+        return ((totals.log()[rows] - picked) * weights).sum()
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None, None]:
+        exponentials, totals, rows, targets, weights = context.saved_tensors
+        weights = weights * gradients[0]
+        exponentials.mul_((torch.zeros_like(totals).index_add_(0, rows, weights) / totals)[:, None])
+        exponentials.view(-1).index_add_(0, rows * exponentials.shape[1] + targets, -weights)
+        return exponentials, None, None, None
+
+
+def token_loss(lm: LanguageModel, batch: Batch, nodes: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Tensor:
+    """The weighted sum of the cross-entropies of `targets` at `nodes`. Each node's logits are computed once."""
+    distinct, rows = np.unique(nodes, return_inverse=True)
+    arrays = rows, targets, weights.astype(np.float32)
+    loss: Tensor = _CrossEntropy.apply(lm.run(batch, distinct).float(), *map(lm.tensor, arrays))
+    return loss
