@@ -214,7 +214,8 @@ def _keywords(*settings: Any) -> dict[str, Any]:
 
 
 def _show(result: Result, json: bool) -> None:
-    print(result.to_json() if json else result)
+    encoding = sys.stdout.encoding or "utf-8"
+    print(result.to_json() if json else str(result).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def _stop(message: object, status: int) -> NoReturn:

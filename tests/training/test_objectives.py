@@ -6,7 +6,7 @@ import anadrome
 from anadrome import Fact, FactSet, Graph
 from anadrome.facts.generators.family import family
 from anadrome.settings import TrainSettings
-from anadrome.training.objectives import OBJECTIVES
+from anadrome.training.objectives import OBJECTIVES, Coupled
 from anadrome.training.objectives.ntp import NextToken, sample_tails
 from anadrome.training.run import Run
 
@@ -62,6 +62,18 @@ def test_withheld_facts_and_rules_leave_no_trace(facts, objective):
         for given in (facts, FactSet(facts.train))
     )
     assert all(torch.equal(one[name], other[name]) for name in one)
+
+
+def test_coupled_never_teaches_a_prompt_anothers_answer():
+    """Every answer must be spelt from its own query's state, also where a prompt stands in several rows."""
+    many = FactSet(Graph(Fact(f"s{i % 5}", "likes", f"o{i} p{i} q{i}") for i in range(80)))
+    run = Run(many, Coupled(), TrainSettings(batch=80))
+    lm, batches, seen = run.lm, [], []
+    lm.model.register_forward_pre_hook(lambda _, __, inputs: batches.append(inputs["input_ids"]), with_kwargs=True)
+    with lm.watching(3, seen.append), lm.blocks[3].register_forward_pre_hook(lambda _, given: seen.append(given[0])):
+        run.objective.loss(lm, run.draw(0), np.random.default_rng(0))
+    slots = batches[0].flatten() == lm.tokenizer.convert_tokens_to_ids("▁likes")
+    assert slots.sum() > 5 and torch.equal((seen[0] != seen[1].flatten(0, 1)).any(1), slots)
 
 
 def test_a_users_objective_plugs_in(facts):

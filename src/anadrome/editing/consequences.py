@@ -46,7 +46,7 @@ class Consequences:
         """For each expectation, whether it is met and whether the answer is the edit's new name."""
         return [
             (answer in e.wanted if e.wanted else answer is None, answer in self._new_names)
-            for e, answer in zip(self.expectations, match(lm, self.posed), strict=True)
+            for e, answer in zip(self.expectations, match(lm, self.posed, likely=1), strict=True)
         ]
 
     def marks_each(self, asked: list[tuple[bool, bool]]) -> list[Marks]:

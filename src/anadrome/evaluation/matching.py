@@ -51,11 +51,15 @@ def pose(lm: LanguageModel, questions: Sequence[Question]) -> list[Posed]:
     return posed
 
 
-def match(lm: LanguageModel, posed: Sequence[Posed]) -> list[str | None]:
-    """The answer that the model gives to each question, or None. Decoding stops once no answer is possible."""
+def match(lm: LanguageModel, posed: Sequence[Posed], likely: int | None = None) -> list[str | None]:
+    """The answer that the model gives to each question, or None. Decoding stops once no answer is possible.
+
+    It is faster to say so if only the first few answers of each are `likely`.
+    """
     judges = [_Judge(lm, item) for item in posed]
     # A pretrained model must go one token further, to show that the word has ended.
-    drafts = [item.answers if lm.from_scratch else [(*tokens, 0) for tokens in item.answers] for item in posed]
+    further = () if lm.from_scratch else (0,)
+    drafts = [[tokens + further for tokens in item.answers[:likely]] for item in posed]
     generated = greedy(lm, [item.prompt for item in posed], drafts, lambda index, tokens: judges[index].settled(tokens))
     return [judge.verdict(tokens) for judge, tokens in zip(judges, generated, strict=True)]
 

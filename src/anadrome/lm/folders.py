@@ -79,7 +79,9 @@ def load(source: str | os.PathLike[str], device: str | None = None) -> LanguageM
         )
     if missing := sorted(report["missing_keys"]):
         raise UserError(f"{name} is not a whole language model: it has no weights for {missing[0]}.")
-    return LanguageModel(model.to(choose_device(device)), load_tokenizer(name), card, facts, name)
+    lm = LanguageModel(model.to(choose_device(device)), load_tokenizer(name), card, facts, name)
+    lm.checks = _read_checks(folder) if card else []
+    return lm
 
 
 def save(lm: LanguageModel, folder: Path) -> None:
@@ -96,7 +98,7 @@ def save(lm: LanguageModel, folder: Path) -> None:
     write_text(folder / CARD, json.dumps(plain_data(lm.card), indent=1))
 
 
-def read_checks(folder: Path) -> list[Check]:
+def _read_checks(folder: Path) -> list[Check]:
     path = folder / METRICS
     lines = path.read_text(encoding="utf-8").splitlines() if path.exists() else []
     return [validated(Check, json.loads(line), path) for line in lines]

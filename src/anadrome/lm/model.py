@@ -18,10 +18,10 @@ from anadrome.facts.factset import FactSet
 from anadrome.facts.wording import Span, Wording
 from anadrome.lm.anatomy import Projection, find_blocks, find_mlp_output
 from anadrome.lm.packing import Batch, pack, padded, plain
-from anadrome.results import ModelCard
+from anadrome.results import Check, ModelCard
 
 Tokens = tuple[int, ...]
-FLOATS_A_PASS = 2**25
+FLOATS_A_PASS, MAX_TOKENS_A_PASS = 2**26, 8192
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +63,8 @@ class LanguageModel:
             raise UserError(f"{self.name} is not supported: it is neither a causal nor a masked language model.")
         self.blocks = find_blocks(model)
         self.width: int = self.config.hidden_size
+        self.checks: list[Check] = []
+        self._packs = self._packing_is_exact()
 
     def __repr__(self) -> str:
         return f"LanguageModel({self.name!r}, {len(self.blocks)} layers of width {self.width})"
@@ -78,7 +80,7 @@ class LanguageModel:
     @property
     def tokens_a_pass(self) -> int:
         """How many tokens one forward pass may hold before its logits and activations crowd memory."""
-        return max(512, FLOATS_A_PASS // (int(self.config.vocab_size) + 16 * self.width))
+        return min(MAX_TOKENS_A_PASS, max(512, FLOATS_A_PASS // (int(self.config.vocab_size) + 16 * self.width)))
 
     def mlp_output(self, layer: int) -> Projection:
         """The MLP output of a layer, counted from 1."""
@@ -140,8 +142,7 @@ class LanguageModel:
             return pack(sequences, not self.bidirectional, owners, length)
         return plain(sequences, owners)
 
-    @cached_property
-    def _packs(self) -> bool:
+    def _packing_is_exact(self) -> bool:
         """Whether packing leaves the states as they are. It does not under ALiBi, recurrence or offset positions."""
         sequences = padded([[5, 6, 7, 8], [5, 6, 9], [5, 10, 11, 12], [13, 14]])
         real = sequences >= 0

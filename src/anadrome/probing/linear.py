@@ -43,6 +43,10 @@ class Linear(Probe):
     def __init__(self, examples: Sequence[int] = (10,), betas: Sequence[float] = BETAS) -> None:
         self.examples, self.betas = tuple(sorted(examples)), tuple(betas)
 
+    def for_untrained(self) -> Probe:
+        """A random head names no answers whatever map it is given, so the sweeps would only double the time."""
+        return Linear((1,), (1.0,))
+
     def read(self, task: ProbeTask) -> Iterator[Reading]:
         for relation in track(task.relations, "linear probe", len(task.relations)):
             # The map owes nothing to the labels, so the shuffled control marks the very same predictions.
@@ -59,7 +63,7 @@ class Linear(Probe):
         inputs = random.Random(0).sample(inputs, len(inputs))[: self.examples[-1]]
         subjects = _states(task, inputs)
         outputs = states_at(lm, [tokens for tokens, _, _ in inputs], [slot for _, _, slot in inputs])[-1]
-        valid, test = (_states(task, _inputs(task, part, relation)) for part in (task.valid, task.test))
+        valid, test = (_subject_states(task, part, relation) for part in (task.valid, task.test))
         weights, biases = torch.zeros(len(lm.blocks), lm.width, lm.width), torch.zeros(len(lm.blocks), lm.width)
         for count, example in enumerate(inputs, 1):
             jacobian = jacobians(lm, *example)
@@ -89,9 +93,15 @@ def _inputs(task: ProbeTask, part: Part, relation: str) -> list[tuple[Tokens, in
     return inputs
 
 
+def _subject_states(task: ProbeTask, part: Part, relation: str) -> Tensor:
+    subjects = part.queries[relation].subjects
+    # A causal model has not read past a subject that opens its sentence, so the state is that of the name alone.
+    if not len(subjects) or not (task.lm.bidirectional or task.facts.wording(relation).before):
+        return part.states[:, subjects]
+    return _states(task, _inputs(task, part, relation))
+
+
 def _states(task: ProbeTask, inputs: list[tuple[Tokens, int, int]]) -> Tensor:
-    if not inputs:
-        return task.fit.states[:, :0]
     return states_at(task.lm, [tokens for tokens, _, _ in inputs], [place for _, place, _ in inputs])
 
 

@@ -59,7 +59,10 @@ def run_probes(lm: LanguageModel, facts: FactSet, probes: Sequence[Probe], setti
         with twin.evaluating():
             task = set_task(twin, facts, settings.entities, settings.probe_seed)
             assert task
-            naive = {probe.name: score_probe(task, probe) for probe in track(probes, "untrained control", len(probes))}
+            naive = {
+                probe.name: score_probe(task, probe.for_untrained())
+                for probe in track(probes, "untrained control", len(probes))
+            }
         scores = [
             replace(s, untrained=found.score.value) if (found := naive[s.probe].get(_key(s))) else s for s in scores
         ]

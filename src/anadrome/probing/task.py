@@ -136,6 +136,10 @@ class Probe(ABC):
     @abstractmethod
     def read(self, task: ProbeTask) -> Iterator[Reading]: ...
 
+    def for_untrained(self) -> "Probe":
+        """The probe to run on the untrained control."""
+        return self
+
 
 def divide(facts: FactSet, most: int, seed: int) -> tuple[list[str], list[str], list[str]]:
     """Entities to fit, validate and test on, each set grown as connected regions.

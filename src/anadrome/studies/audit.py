@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from anadrome.editing.edit import Editor
@@ -10,7 +9,6 @@ from anadrome.editing.trials import run_trials
 from anadrome.evaluation.accuracy import evaluate
 from anadrome.facts.factset import SPLITS, FactSet
 from anadrome.facts.neighbourhoods import grow
-from anadrome.lm.folders import read_checks
 from anadrome.lm.model import LanguageModel
 from anadrome.probing.run import run_probes
 from anadrome.probing.task import Probe
@@ -41,7 +39,7 @@ class Auditor:
             evaluate(lm, facts, self.evaluation),
             run_probes(lm, facts, self.probes, self.probing),
             run_trials(lm, facts, self.editor, self.trials, self.probing),
-            read_checks(Path(lm.name)) if lm.card else [],
+            lm.checks,
             _neighbourhood(facts),
             self.job,
         )

@@ -16,7 +16,7 @@ from anadrome.evaluation.provenance import with_earlier
 from anadrome.facts.factset import FactSet
 from anadrome.facts.wording import Wording
 from anadrome.lm.devices import choose_device, free_memory
-from anadrome.lm.folders import CARD, load, load_tokenizer, read_checks, save, weights_hash
+from anadrome.lm.folders import CARD, load, load_tokenizer, save, weights_hash
 from anadrome.lm.model import LanguageModel
 from anadrome.lm.scratch import new_model
 from anadrome.lm.tokenizer import build_tokenizer, opening_with_bos
@@ -185,16 +185,17 @@ class Run:
             self.processes.wait()
             if out and (out / CARD).exists():
                 say(f"{out} already holds this run, finished.")
-                return Training(self.card, read_checks(out) if leads else [], out, load(out, str(self.device)))
+                lm = load(out, str(self.device))
+                return Training(self.card, lm.checks if leads else [], out, lm)
             if out and leads and self.settings.tensorboard:
                 callbacks = [*callbacks, tensorboard(out)]
             if leads:
                 say(
                     f"Training {lm.model.num_parameters():,} parameters for {self.plan.steps:,} steps on {self.device}."
                 )
-            checks = self.loop().run(measure, callbacks, out)
+            lm.checks = self.loop().run(measure, callbacks, out)
             if out and leads:
                 save(lm, out)
                 (out / CHECKPOINT).unlink(missing_ok=True)
         lm.name = str(out or lm.name)
-        return Training(self.card, checks if leads else [], out, lm)
+        return Training(self.card, lm.checks if leads else [], out, lm)

@@ -83,8 +83,10 @@ class Coupled(Objective):
         names = self.names[entities]
         batch = lm.batch(stacked(targets.inputs, names), length=self.row)
         name_nodes = lm.tensor(batch.nodes[len(examples) + np.arange(len(names)), (names != PAD).sum(1) - 1])
-        host_nodes = batch.nodes[first, starts[first[host]] - 1]
-        own_nodes = lm.tensor(host_nodes[np.argsort(host)])
+        # A prompt whose answers run over the end of a row stands in the next one too.
+        slots = batch.nodes[np.arange(len(examples)), starts[first[host]][query] - 1]
+        own_nodes = lm.tensor(slots[first][np.argsort(host)])
+        host_nodes, guests = np.unique(slots, return_index=True)
         subjects, objects = lm.tensor(ends.reshape(-1, 2).T)
         relations, queries = lm.tensor(examples.triples[:, 1]), lm.tensor(query)
         seen: dict[str, Tensor] = {}
@@ -104,7 +106,7 @@ class Coupled(Objective):
                     dim=-1, keepdim=True
                 )
             moved = torch.where(lm.tensor(ordinary)[:, None], answering, given.to(states.dtype))
-            return states.index_copy(0, lm.tensor(host_nodes), moved)
+            return states.index_copy(0, lm.tensor(host_nodes), moved.index_select(0, lm.tensor(query[guests])))
 
         with lm.watching(self.code_layer, read_codes), lm.watching(self.answer_layer, move_pointers):
             spelling = targets.loss(lm, batch) / len(examples)
