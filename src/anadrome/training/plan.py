@@ -11,7 +11,6 @@ WIDTHS = ((7_000, 64), (25_000, 96), (100_000, 128), (300_000, 256), (2_000_000,
 """The width for up to so many tokens of answers to remember."""
 MAX_WIDTH = 768
 RECIPE_FACTS = 4_000
-MIN_STEPS = 600
 FINE_TUNING_BATCH, FINE_TUNING_LR, FINE_TUNING_EPOCHS = 32, 1e-4, 20
 DOCUMENT_ROWS, DOCUMENT_EPOCHS = 4, 500
 ACTIVATION_BYTES = 2**31
@@ -71,7 +70,7 @@ def make_plan(
         usual = round(recipe.batch * growth**0.25) if new else FINE_TUNING_BATCH
         batch, length = settings.batch or min(usual, examples), tokens / examples
         epochs = round(recipe.epochs / growth**0.25) if new else FINE_TUNING_EPOCHS
-    least = MIN_STEPS if new and not settings.epochs else 1
+    least = recipe.least_steps if new and not settings.epochs else 1
     steps = settings.steps or max(least, math.ceil((settings.epochs or epochs) * tokens / (batch * length)))
 
     attended = 3 * shape.heads * settings.context / 2 if settings.documents and settings.dropout and not on_gpu else 0

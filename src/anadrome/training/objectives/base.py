@@ -18,6 +18,7 @@ class Recipe:
 
     layers: int = 4
     epochs: int = 80
+    least_steps: int = 600
     batch: int = 240
     lr: float = 5e-3
     weight_decay: float = 0.1

@@ -36,7 +36,7 @@ ORDINARY_FROM, ORDINARY_SHARE = 0.7, 0.5
 class Coupled(Objective):
     name = "coupled"
     trains_bilinear = True
-    recipe = Recipe(layers=4, epochs=170, batch=240, lr=5e-3, weight_decay=0.15)
+    recipe = Recipe(layers=4, epochs=170, least_steps=1800, batch=240, lr=5e-3, weight_decay=0.15)
 
     def __init__(
         self, sharpness: float = 20.0, bilinear_pull: float = 2.0, pointer_pull: float = 6.0, noise: float = 0.15
