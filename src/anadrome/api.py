@@ -77,6 +77,7 @@ def train(
     from anadrome.training.run import Run
 
     base = None if model is None else _model(model, "cpu")
+    objective = objective or ("ntp" if training.documents else None)
     run = Run(loaded, choose_objective(objective, base), training, base)
     if run.processes.leads:
         say(run.facts.summary())

@@ -92,7 +92,7 @@ def train(
 
     Args:
         facts: A built-in name, a file, or a folder with train.tsv.
-        objective: coupled, ntp or mlm. By default coupled, and with --model the model's own objective.
+        objective: coupled, ntp or mlm. By default coupled, with --documents ntp, and with --model its own.
     """
     result = anadrome.train(facts, out, objective=objective, **_keywords(reading, training))
     # Under torchrun, only the first process has made the checks.

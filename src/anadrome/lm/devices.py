@@ -29,8 +29,13 @@ def choose_device(name: str | None = None) -> torch.device:
     return device
 
 
-def free_memory(device: torch.device) -> int:
-    return int(torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available)
+def require_memory(needed: int, device: torch.device) -> None:
+    free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
+    if needed > free:
+        raise UserError(
+            f"This run needs about {needed / 2**30:,.1f} GiB on {device}, which has {free / 2**30:,.1f} GiB free. "
+            "Raise --parts, or choose a smaller model."
+        )
 
 
 @cache

@@ -73,6 +73,8 @@ def load(source: str | os.PathLike[str], device: str | None = None) -> LanguageM
     with _loading(name):
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
         masked = config.model_type in MODEL_FOR_MASKED_LM_MAPPING_NAMES and not getattr(config, "is_decoder", False)
+        if config.is_encoder_decoder:
+            raise UserError(f"{name} is an encoder-decoder, which is not supported. Give a causal or a masked model.")
         kind: Any = AutoModelForMaskedLM if masked else AutoModelForCausalLM
         model, report = kind.from_pretrained(
             name, dtype=torch.float32, use_safetensors=True, trust_remote_code=False, output_loading_info=True

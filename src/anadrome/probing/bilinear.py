@@ -35,7 +35,7 @@ def _merit(states: Tensor, matrix: Tensor, queries: Queries) -> tuple[float, flo
     """Accuracy and then, since a small validation set leaves many ties, how clearly the right answers lead."""
     scores = states[queries.subjects] @ matrix @ states.T
     right, wrong = (scores.masked_fill(mask, -torch.inf).amax(1) for mask in (~queries.right, queries.right))
-    return queries.mark(scores).mean, float(((right - wrong) / scores.norm(dim=1)).nan_to_num(0, 0, 0).sum())
+    return queries.mark(scores).mean, float(((right - wrong) / scores.std(1)).nan_to_num(0, 0, 0).sum())
 
 
 def fit_layer(task: ProbeTask, layer: int, relative: Sequence[float] = RELATIVE_PENALTIES) -> Fit:

@@ -60,7 +60,7 @@ def _figures(study: Study, colours: Colours) -> Iterator[tuple[str, str, bool, s
     caption = "Checks on a sample during training. Test facts are never among them. Each objective has its own loss."
     series = {title: _curve(key) for title, key in curves.items()}
     yield "fig6-learning", "learning", False, caption, panels(colours, series, "step", ["loss"])
-    caption = "Reverse accuracy on test facts against weight decay, one point a run."
+    caption = "Reverse accuracy on test facts against weight decay, one point a run. Dots: chance."
     yield "fig2-weight-decay", "learning", False, caption, _weight_decay(colours)
 
     names = list(dict.fromkeys(name for audit in study.audits for name in audit.probing.probes))
@@ -130,6 +130,7 @@ def _weight_decay(colours: Colours) -> Figure | None:
         axes.errorbar(
             card.settings["weight_decay"], score.value, errors, fmt="o", color=colours.of(audit)[0], alpha=0.8
         )
+    axes.axhline(runs[0][2].control or 0, color=GREY, linestyle=":", linewidth=1)
     axes.set(xlabel="weight decay", ylabel="reverse accuracy")
     percent_axis(axes)
     colours.legend(figure)

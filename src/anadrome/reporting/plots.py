@@ -62,13 +62,16 @@ class Colours:
     def legend(self, figure: Figure) -> None:
         entries = dict(map(self.of, self.audits))
         handles = [Line2D([], [], color=colour, linewidth=2) for colour in entries]
-        figure.legend(handles, list(entries.values()), loc="outside upper center", ncols=min(4, len(entries)))
+        inches = 0.7 + 0.07 * max(map(len, entries.values()))
+        columns = max(1, min(len(entries), int(figure.get_figwidth() / inches)))
+        figure.set_figheight(figure.get_figheight() + 0.2 * (math.ceil(len(entries) / columns) - 1))
+        figure.legend(handles, list(entries.values()), loc="outside upper center", ncols=columns)
 
 
 def grid(count: int, columns: int = 4) -> tuple[Figure, list[Axes]]:
     columns = min(count, 3 if count in (5, 6, 9) else columns)
     rows = math.ceil(count / columns)
-    figure = Figure(figsize=(min(10.0, 1.6 + 3.4 * columns), 0.6 + 2.3 * rows), layout="constrained")
+    figure = Figure(figsize=(min(10.0, 3.0 + 3.0 * columns), 0.6 + 2.3 * rows), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 

@@ -4,11 +4,12 @@ import math
 from dataclasses import dataclass
 
 from anadrome.errors import UserError
+from anadrome.facts.graph import Graph
 from anadrome.settings import TrainSettings
 from anadrome.training.objectives.base import Objective
 
 WIDTHS = ((7_000, 64), (25_000, 96), (100_000, 128), (300_000, 256), (2_000_000, 512))
-"""The width for up to so many tokens of answers to remember."""
+"""The width for up to so many words of answers to remember."""
 MAX_WIDTH = 768
 RECIPE_FACTS = 4_000
 FINE_TUNING_BATCH, FINE_TUNING_LR, FINE_TUNING_EPOCHS = 32, 1e-4, 20
@@ -43,7 +44,9 @@ class Plan:
     memory_bytes: int
 
 
-def choose_shape(settings: TrainSettings, objective: Objective, load: int) -> Shape:
+def choose_shape(settings: TrainSettings, objective: Objective, graph: Graph) -> Shape:
+    # Words that an answer shares with its subject are copied, not remembered.
+    load = sum(max(1, len(set(o.split()) - set(s.split()))) for s, _, o in graph)
     width = settings.width or next((width for most, width in WIDTHS if load <= most), MAX_WIDTH)
     return Shape(settings.layers or objective.recipe.layers, width, settings.heads)
 

@@ -14,12 +14,9 @@ from anadrome.errors import UserError
 from anadrome.evaluation.accuracy import Exam
 from anadrome.evaluation.provenance import with_earlier
 from anadrome.facts.factset import FactSet
-from anadrome.facts.wording import Wording
-from anadrome.lm.devices import choose_device, free_memory
-from anadrome.lm.folders import CARD, load, load_tokenizer, save, weights_hash
+from anadrome.lm.devices import choose_device, require_memory
+from anadrome.lm.folders import CARD, load, save, weights_hash
 from anadrome.lm.model import LanguageModel
-from anadrome.lm.scratch import new_model
-from anadrome.lm.tokenizer import build_tokenizer, opening_with_bos
 from anadrome.progress import say
 from anadrome.results import Check, ModelCard, Training, describe
 from anadrome.settings import TrainSettings
@@ -30,9 +27,10 @@ from anadrome.training.documents import Documents
 from anadrome.training.examples import Examples, tokenise
 from anadrome.training.loop import Loop
 from anadrome.training.objectives.base import Objective
-from anadrome.training.plan import Shape, choose_shape, make_plan
+from anadrome.training.plan import Shape, make_plan
 from anadrome.training.processes import Processes
 from anadrome.training.sampling import neighbourhood_stream, shuffled_stream
+from anadrome.training.starting_point import copy_of, new_for
 
 CHECKED_QUERIES = 400
 LIBRARIES = ("anadrome", "torch", "transformers", "tokenizers")
@@ -51,14 +49,12 @@ class Run:
                 f"The {objective.name} objective trains on single facts. Leave --documents out, or use ntp."
             )
         self.device = self.processes.own_device(choose_device(settings.device))
-        if base:
-            settings = replace(settings, model=base.name)
-            base = LanguageModel(deepcopy(base.model), base.tokenizer, base.card, base.facts, base.name)
-        elif settings.model:
-            base = load(settings.model, "cpu")
-        self.settings = settings
-        self.lm, self.facts, shape = self._adopt(base, facts) if base else self._build(facts)
+        base = base or (load(settings.model, "cpu") if settings.model else None)
+        self.settings = settings = replace(settings, model=base.name) if base else settings
+        self.lm = copy_of(base, objective, settings) if base else new_for(facts, objective, settings)
+        self.facts = self.lm.worded(facts)
         self._base_hash = weights_hash(base) if base else None
+        shape = Shape(len(self.lm.blocks), self.lm.width, getattr(self.lm.config, "num_attention_heads", 0))
         self.lm.model.to(self.device, torch.float32).requires_grad_(True)
 
         texts = self.facts.training_texts()
@@ -84,10 +80,12 @@ class Run:
         if documents:
             self.draw = lambda number: documents.draw(number, size, settings.context)
         else:
-            if objective.recipe.neighbourhoods:
-                stream = neighbourhood_stream(examples, self.facts.train, settings.seed)
-            else:
-                stream = shuffled_stream(examples, settings.seed)
+            related = objective.recipe.neighbourhoods
+            stream = (
+                neighbourhood_stream(examples, facts.train, settings.seed)
+                if related
+                else shuffled_stream(examples, settings.seed)
+            )
             self.draw = lambda number: examples[stream.draw(number, size)]
         self.lm.facts = with_earlier(self.facts, base) if base else self.facts
         self.lm.card = self.card = ModelCard(
@@ -99,56 +97,6 @@ class Run:
             describe(objective),
             {name: version(name) for name in LIBRARIES},
         )
-
-    def _adopt(self, base: LanguageModel, facts: FactSet) -> tuple[LanguageModel, FactSet, Shape]:
-        if base.bidirectional != self.objective.bidirectional:
-            kinds = ("causal", "masked")
-            raise UserError(
-                f"The {self.objective.name} objective needs a {kinds[self.objective.bidirectional]} model, and "
-                f"{base.name} is {kinds[base.bidirectional]}. Choose another --objective or --model."
-            )
-        if given := [name for name in ("layers", "width", "tokenizer") if getattr(self.settings, name)]:
-            raise UserError(f"--{given[0]} shapes a new model, so it cannot go with --model. Leave one of them out.")
-        return base, base.worded(facts), Shape(len(base.blocks), base.width, base.config.num_attention_heads)
-
-    def _build(self, facts: FactSet) -> tuple[LanguageModel, FactSet, Shape]:
-        settings, facts = self.settings, facts.worded(lambda relation: [Wording.terse(relation)])
-        if settings.tokenizer:
-            tokenizer = opening_with_bos(load_tokenizer(settings.tokenizer))
-        else:
-            tokenizer = build_tokenizer(facts.training_texts())
-        # Words that an answer shares with its subject are copied, not remembered.
-        remembered = sum(max(1, len(set(o.split()) - set(s.split()))) for s, _, o in facts.train)
-        shape = choose_shape(settings, self.objective, remembered)
-        self._check_memory(
-            4 * (12 * shape.layers * shape.width + 2 * len(tokenizer)) * shape.width, torch.device("cpu")
-        )
-        model = new_model(
-            tokenizer,
-            **asdict(shape),
-            activation=settings.activation,
-            dropout=settings.dropout,
-            bidirectional=self.objective.bidirectional,
-            context=max(settings.context, 1024),
-            seed=settings.seed,
-        )
-        model.generation_config.pad_token_id = tokenizer.eos_token_id
-        if not settings.tokenizer:
-            # So that `generate` stops where the answer does.
-            model.generation_config.eos_token_id = tokenizer.convert_tokens_to_ids(".")
-        return (
-            LanguageModel(model, tokenizer, ModelCard(self.objective.name, True), name=self.objective.name),
-            facts,
-            shape,
-        )
-
-    @staticmethod
-    def _check_memory(needed: int, device: torch.device) -> None:
-        if needed > (free := free_memory(device)):
-            raise UserError(
-                f"This run needs about {needed / 2**30:,.1f} GiB on {device}, which has {free / 2**30:,.1f} GiB free. "
-                "Raise --parts, or choose a smaller model."
-            )
 
     @property
     def job(self) -> dict[str, Any]:
@@ -164,7 +112,7 @@ class Run:
         }
 
     def loop(self) -> Loop:
-        self._check_memory(self.plan.memory_bytes - 4 * self.lm.model.num_parameters(), self.device)
+        require_memory(self.plan.memory_bytes - 4 * self.lm.model.num_parameters(), self.device)
         return Loop(self.lm, self.objective, self.draw, self.plan)
 
     def train(

@@ -1,0 +1,60 @@
+"""The model that a run starts from: a new one sized to the facts, or a copy of one that exists."""
+
+from copy import deepcopy
+from dataclasses import asdict
+
+import torch
+
+from anadrome.errors import UserError
+from anadrome.facts.factset import FactSet
+from anadrome.facts.wording import Wording
+from anadrome.lm.devices import require_memory
+from anadrome.lm.folders import load_tokenizer
+from anadrome.lm.model import LanguageModel
+from anadrome.lm.scratch import new_model
+from anadrome.lm.tokenizer import build_tokenizer, opening_with_bos
+from anadrome.results import ModelCard
+from anadrome.settings import TrainSettings
+from anadrome.training.objectives.base import Objective
+from anadrome.training.plan import choose_shape
+
+MIN_CONTEXT = 1024
+
+
+def copy_of(base: LanguageModel, objective: Objective, settings: TrainSettings) -> LanguageModel:
+    if base.bidirectional != objective.bidirectional:
+        kinds = ("causal", "masked")
+        raise UserError(
+            f"The {objective.name} objective needs a {kinds[objective.bidirectional]} model, and "
+            f"{base.name} is {kinds[base.bidirectional]}. Choose another --objective or --model."
+        )
+    for name in ("layers", "width", "heads", "activation", "dropout", "tokenizer"):
+        if getattr(settings, name) != getattr(TrainSettings(), name):
+            raise UserError(f"--{name} shapes a new model, so it cannot go with --model. Leave one of them out.")
+    return LanguageModel(deepcopy(base.model), base.tokenizer, base.card, base.facts, base.name)
+
+
+def new_for(facts: FactSet, objective: Objective, settings: TrainSettings) -> LanguageModel:
+    if settings.tokenizer:
+        tokenizer = load_tokenizer(settings.tokenizer)
+        if tokenizer.bos_token is None or (objective.bidirectional and tokenizer.mask_token is None):
+            raise UserError(f"{settings.tokenizer} lacks a BOS token, or the mask that mlm needs. Choose another.")
+        tokenizer = opening_with_bos(tokenizer)
+    else:
+        tokenizer = build_tokenizer(facts.worded(lambda relation: [Wording.terse(relation)]).training_texts())
+    shape = choose_shape(settings, objective, facts.train)
+    require_memory(4 * (12 * shape.layers * shape.width + 2 * len(tokenizer)) * shape.width, torch.device("cpu"))
+    model = new_model(
+        tokenizer,
+        **asdict(shape),
+        activation=settings.activation,
+        dropout=settings.dropout,
+        bidirectional=objective.bidirectional,
+        context=max(settings.context, MIN_CONTEXT),
+        seed=settings.seed,
+    )
+    model.generation_config.pad_token_id = tokenizer.eos_token_id
+    if not settings.tokenizer:
+        # So that `generate` stops where the answer does.
+        model.generation_config.eos_token_id = tokenizer.convert_tokens_to_ids(".")
+    return LanguageModel(model, tokenizer, ModelCard(objective.name, from_scratch=True), name=objective.name)
