@@ -1,6 +1,7 @@
 """relations.toml: a fact set's wordings and rules."""
 
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -33,11 +34,14 @@ class _Composition(_Entry):
 
 class _File(BaseModel):
     model_config = ConfigDict(extra="forbid")
+    name: str | None = None
     relations: dict[str, _Relation] = {}
     compositions: list[_Composition] = []
 
 
-def read_relations(path: Path, relations: list[str]) -> tuple[dict[str, tuple[Wording, ...]], Rules]:
+def with_relations(facts: FactSet, path: Path) -> FactSet:
+    relations = facts.whole.relations
+
     def known(name: str) -> str:
         if clean(name) not in relations:
             raise unknown(f"relation in {path}:", name, relations)
@@ -59,7 +63,7 @@ def read_relations(path: Path, relations: list[str]) -> tuple[dict[str, tuple[Wo
         Composition(known(c.path[0]), known(c.path[1]), known(c.gives), c.support, c.confidence)
         for c in file.compositions
     )
-    return wordings, Rules(inverses, compositions)
+    return replace(facts, wordings=wordings, stated_rules=Rules(inverses, compositions), name=file.name or facts.name)
 
 
 def write_relations(facts: FactSet) -> str:
@@ -79,4 +83,4 @@ def write_relations(facts: FactSet) -> str:
         for rule in facts.rules.compositions
         if known >= {rule.first, rule.second, rule.relation}
     ]
-    return tomli_w.dumps({"relations": relations, "compositions": compositions})
+    return tomli_w.dumps({"name": facts.name, "relations": relations, "compositions": compositions})

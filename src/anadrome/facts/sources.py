@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from anadrome.errors import UserError, unknown
 from anadrome.facts.factset import SPLITS, FactSet
 from anadrome.facts.generators import GENERATORS
 from anadrome.facts.graph import Graph
-from anadrome.facts.relations_file import read_relations, write_relations
+from anadrome.facts.relations_file import with_relations, write_relations
 from anadrome.facts.splits import connected_part, hold_out
 from anadrome.facts.tables import facts_of, read_own_table, read_table, write_table
 from anadrome.settings import DataSettings
@@ -75,10 +74,7 @@ def _read_splits(folder: Path, read: Callable[[Path], Graph]) -> FactSet:
             raise UserError(f"{folder} has both {paths[0].name} and {paths[1].name}. Keep one of them.")
     train, valid, test = (read(paths[0]) if paths else Graph() for paths in found.values())
     facts = FactSet(train, valid, test, name=folder.resolve().name)
-    if not (folder / RELATIONS_FILE).exists():
-        return facts
-    wordings, rules = read_relations(folder / RELATIONS_FILE, facts.whole.relations)
-    return replace(facts, wordings=wordings, stated_rules=rules)
+    return with_relations(facts, folder / RELATIONS_FILE) if (folder / RELATIONS_FILE).exists() else facts
 
 
 def write_folder(facts: FactSet, folder: Path) -> None:

@@ -17,6 +17,12 @@ def name_tokens(lm: LanguageModel, names: Sequence[str]) -> list[Tokens]:
     return [text.tokens[: text.locate((0, len(name)))[1]] for name, text in zip(names, encoded, strict=True)]
 
 
+def answer_tokens(lm: LanguageModel, names: Sequence[str]) -> list[Tokens]:
+    """Each name as it stands after another word."""
+    encoded = lm.encode([f"a {name} " for name in names])
+    return [text.tokens[slice(*text.locate((2, 2 + len(name))))] for name, text in zip(names, encoded, strict=True)]
+
+
 def passes(lm: LanguageModel, sequences: Sequence[Tokens], positions: Sequence[int]) -> Iterator[Tensor]:
     """Run the sequences a batch at a time. After each pass, give the nodes of its sequences' `positions`."""
     step = max(1, lm.tokens_a_pass // max(map(len, sequences)))

@@ -93,7 +93,7 @@ def spread(
         )
         objective = choose_objective(point.pop("objective", study.objective))
         facts = load(point.get("facts", study.facts), data)
-        labels = [facts.name if key == "facts" else f"{key}={value}" for key, value in point.items()]
+        labels = [Path(str(value)).stem if key == "facts" else f"{key}={value}" for key, value in point.items()]
         specs.append(RunSpec(" ".join([objective.name, *labels]), facts, objective, train, auditor))
     if len({spec.folder_name.lower() for spec in specs}) < len(specs):
         raise UserError("Two runs of the grid would have the same name. Remove the repeated value.")

@@ -6,11 +6,14 @@ stages, each by a loss of its own, which leaves no stage a way to learn a fact b
 1. Bilinear. p_s' M_r p_o must pick the object, and the subject too, among the entities of the batch.
 2. Pointer. Higher up, the state that predicts the answer must be the object's code.
 3. Spelling. The top layers must spell the name from that state alone. The gradient stops at it, and it is moved
-   to another query's prompt, so that the prompt says nothing about the answer.
+   to another query's prompt, so that the prompt says nothing about the answer. An entity that is never a query's
+   only answer is also spelt from its own code, or a reverse query could point at it and not name it.
 
 Near the end some queries get the ordinary next-token loss, which teaches whatever the codes could not hold.
 Only training facts are used, and no rules. The M_r are dropped afterwards, which leaves an ordinary causal model.
 """
+
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -22,7 +25,7 @@ from anadrome.errors import UserError
 from anadrome.facts.graph import Graph
 from anadrome.lm.model import LanguageModel
 from anadrome.lm.packing import PAD, padded, stacked, tree_row
-from anadrome.lm.states import name_tokens
+from anadrome.lm.states import answer_tokens, name_tokens
 from anadrome.training.examples import Examples
 from anadrome.training.objectives.base import Objective, Recipe
 from anadrome.training.objectives.ntp import Targets, sample_tails
@@ -30,6 +33,7 @@ from anadrome.training.objectives.ntp import Targets, sample_tails
 SPELLING_WEIGHT = 2.0
 TAIL_RATE = 1 / 8
 IDEAL_SHARE = 0.5
+SUBJECT_SHARE = 0.3
 ORDINARY_FROM, ORDINARY_SHARE = 0.7, 0.5
 
 
@@ -63,6 +67,9 @@ class Coupled(Objective):
         self.own = nn.Parameter(0.1 * torch.eye(lm.width).repeat(relations, 1, 1))
         self.borrowed = nn.Parameter(torch.zeros(relations, relations))
         self.names = padded(name_tokens(lm, graph.entities))
+        alone = {answers[0] for answers in graph.queries.values() if len(answers) == 1}
+        self.unspelt = np.array([name not in alone for name in graph.entities])
+        self.as_answers = answer_tokens(lm, graph.entities)
         starts = examples.objects[:, 0]
         self.row = tree_row(int(starts.max() + (examples.lengths - starts).max()))
 
@@ -77,11 +84,13 @@ class Coupled(Objective):
         ordinary = rng.random(len(first)) < ORDINARY_SHARE * (self.progress >= ORDINARY_FROM)
         host = np.arange(len(first))
         host[~ordinary] = rng.permutation(host[~ordinary])
-        targets = _answers_after(first[host][query], examples, rng)
+        naming = self.unspelt[examples.triples[first, 0]] & ~ordinary
+        naming[naming] = rng.random(naming.sum()) < SUBJECT_SHARE
+        targets = _answers_after(first[host][query], self._naming_subjects(examples, naming[query]), rng)
 
         entities, ends = np.unique(examples.triples[:, ::2], return_inverse=True)
         names = self.names[entities]
-        batch = lm.batch(stacked(targets.inputs, names), length=self.row)
+        batch = lm.batch(stacked(targets.inputs, names), length=max(self.row, targets.tokens.shape[1]))
         name_nodes = lm.tensor(batch.nodes[len(examples) + np.arange(len(names)), (names != PAD).sum(1) - 1])
         # A prompt whose answers run over the end of a row stands in the next one too.
         slots = batch.nodes[np.arange(len(examples)), starts[first[host]][query] - 1]
@@ -98,10 +107,10 @@ class Coupled(Objective):
             answering = states.index_select(0, own_nodes)
             seen["pointers"] = normalize(answering.float(), dim=-1)
             with torch.no_grad():
-                ideal = torch.zeros_like(seen["pointers"]).index_add(0, queries, seen["codes"][objects])
-                given = torch.where(
-                    torch.rand_like(ideal[:, :1]) < IDEAL_SHARE, normalize(ideal, dim=-1), seen["pointers"]
-                )
+                spelt = torch.where(lm.tensor(naming[query]), subjects, objects)
+                ideal = torch.zeros_like(seen["pointers"]).index_add(0, queries, seen["codes"][spelt])
+                takes_ideal = (torch.rand_like(ideal[:, :1]) < IDEAL_SHARE) | lm.tensor(naming)[:, None]
+                given = torch.where(takes_ideal, normalize(ideal, dim=-1), seen["pointers"])
                 given = (given + self.noise * lm.width**-0.5 * torch.randn_like(given)) * answering.norm(
                     dim=-1, keepdim=True
                 )
@@ -117,6 +126,17 @@ class Coupled(Objective):
             + self._pick(*_mapped(codes, matrices, subjects, relations), objects, codes, self.bilinear_pull)
             + self._pick(*_mapped(codes, matrices.mT, objects, relations), subjects, codes, 0.0)
         )
+
+    def _naming_subjects(self, examples: Examples, rows: np.ndarray) -> Examples:
+        """The examples, with the subject's name in place of the answer in some `rows`."""
+        if not rows.any():
+            return examples
+        sentences, spans = examples.tokens.tolist(), examples.objects.copy()
+        for row in np.flatnonzero(rows):
+            name, (start, end) = self.as_answers[examples.triples[row, 0]], spans[row]
+            sentences[row] = [*sentences[row][:start], *name, *sentences[row][end : examples.lengths[row]]]
+            spans[row, 1] = start + len(name)
+        return replace(examples, tokens=padded(sentences), objects=spans)
 
     def _pick(
         self,
