@@ -13,6 +13,7 @@ from anadrome.facts.generators.family import family
 from anadrome.facts.wording import Wording
 from anadrome.lm.model import LanguageModel
 from anadrome.lm.tokenizer import build_tokenizer
+from anadrome.results import ModelCard
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -50,7 +51,8 @@ def random_lm(facts):
         )
         kind = transformers.AutoModelForMaskedLM if "bert" in architecture else transformers.AutoModelForCausalLM
         torch.manual_seed(0)
-        return LanguageModel(kind.from_config(config).eval(), tokenizer, name=architecture)
+        card = ModelCard("mlm", from_scratch=False, mask_window=1) if "bert" in architecture else None
+        return LanguageModel(kind.from_config(config).eval(), tokenizer, card, name=architecture)
 
     return build
 

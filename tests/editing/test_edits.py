@@ -49,7 +49,7 @@ def test_batched_edits_equal_a_plain_loop(trained, random_lm, facts, requests, a
         weights = {name: model.get_parameter(name) for name in edit.changes}
         optimizer = torch.optim.Adam(weights.values(), 2e-3)
         tokens = lm.tokenizer(f"{request.query.subject} husband {request.new[0]}").input_ids
-        prompt = tokens[:5] + [lm.tokenizer.mask_token_id, *lm.full_stop] * lm.bidirectional
+        prompt = tokens[:5] + [lm.tokenizer.mask_token_id] * lm.bidirectional
         for _ in range(15):
             loss = -model(torch.tensor([prompt])).logits[0, 4 + lm.bidirectional].log_softmax(-1)[tokens[5]]
             if loss < 0.2:

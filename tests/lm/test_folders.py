@@ -3,7 +3,8 @@ import shutil
 
 import pytest
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from tokenizers.pre_tokenizers import ByteLevel
+from transformers import AutoModelForCausalLM, AutoTokenizer, GPTNeoXTokenizer
 
 import anadrome
 from anadrome import UserError
@@ -26,6 +27,15 @@ def test_a_masked_model_reloads_as_bidirectional(tmp_path, facts):
     one, other = (model(torch.tensor([[0, 300, last]])).logits[0, 1] for last in (301, 302))
     assert not torch.allclose(one, other)
     assert anadrome.load(tmp_path).bidirectional
+
+
+def test_a_borrowed_tokenizer_keeps_its_bos_when_reloaded(tmp_path, facts):
+    vocabulary = {token: index for index, token in enumerate(["<|endoftext|>", *sorted(ByteLevel.alphabet())])}
+    GPTNeoXTokenizer(vocabulary, []).save_pretrained(tmp_path / "tokenizer")
+    options = {"tokenizer": str(tmp_path / "tokenizer"), "objective": "ntp", "steps": 1, "batch": 2, "layers": 1}
+    trained = anadrome.train(list(facts.train)[:4], tmp_path / "model", **options)
+    before, after = (lm.encode(["Ann son Bob."])[0] for lm in (trained.lm, anadrome.load(tmp_path / "model")))
+    assert before == after and after.tokens[0] == 0
 
 
 def test_a_pickle_is_never_loaded(tmp_path, trained):

@@ -5,6 +5,7 @@ import torch
 import anadrome
 from anadrome import Fact, FactSet, Graph
 from anadrome.facts.generators.family import family
+from anadrome.lm.states import entity_states
 from anadrome.settings import TrainSettings
 from anadrome.training.objectives import OBJECTIVES, Coupled
 from anadrome.training.objectives.ntp import NextToken, sample_tails
@@ -62,6 +63,24 @@ def test_withheld_facts_and_rules_leave_no_trace(facts, objective):
         for given in (facts, FactSet(facts.train))
     )
     assert all(torch.equal(one[name], other[name]) for name in one)
+
+
+def test_coupled_can_name_an_entity_that_was_only_ever_a_subject():
+    stated = [Fact(f"child{i}", "mother", f"mother{i}") for i in range(40)]
+    reverses = [Fact(f"mother{i}", "child", f"child{i}") for i in range(40)]
+    facts = FactSet(Graph(stated + reverses[:30]), valid=Graph(reverses[30:]))
+    run = Run(facts, Coupled(), TrainSettings(steps=300, checks=1))
+    lm = run.train(None).lm
+    children = [fact.object for fact in facts.valid]
+    codes = torch.nn.functional.normalize(entity_states(lm, children)[run.objective.code_layer], dim=-1)
+
+    def point(states):
+        slots = torch.arange(len(children)) * 3 + 2
+        return states.index_copy(0, slots, codes * states[slots].norm(dim=-1, keepdim=True))
+
+    with lm.watching(run.objective.answer_layer, point):
+        said = lm.model(torch.tensor([lm.encode(["mother0 child"])[0].tokens] * len(children))).logits[:, -1].argmax(-1)
+    assert [lm.decode([token]) for token in said.tolist()] == children
 
 
 def test_coupled_never_teaches_a_prompt_anothers_answer():

@@ -95,12 +95,11 @@ class _Goal:
 
     def __init__(self, lm: LanguageModel, request: Request, facts: FactSet, whole_answer: bool) -> None:
         self.forgets = not request.new
-        posed = pose(lm, [Question.about(request.query, facts, request.new + request.old)])[0]
+        posed = pose(lm, [Question.about(request.query, facts, request.new + request.old)], ended=not self.forgets)[0]
         answers = posed.answers[: len(request.new) or None]
         if not whole_answer and len(request.new) == len(request.old) == 1:
             shared = shared_length([tokens[::-1] for tokens in posed.answers])
-            stop = 1 if lm.from_scratch else 0
-            if stop < shared < min(map(len, posed.answers)):
+            if 1 < shared < min(map(len, posed.answers)):
                 answers = [answers[0][:-shared]]
         self.answers = [Continuation(posed.prompt, tokens) for tokens in answers]
 

@@ -12,8 +12,6 @@ from anadrome.lm.model import LanguageModel, Tokens
 from anadrome.progress import say
 from anadrome.results import Answer, Answers
 
-OPEN_ENDED_TOKENS = 6
-
 
 def check_known(lm: LanguageModel, query: Query) -> None:
     """A model trained from scratch knows only its own relations. A new subject is allowed, with a warning."""
@@ -30,16 +28,29 @@ def top_answers(lm: LanguageModel, subject: str, relation: str, count: int) -> A
     check_known(lm, query)
     question = Question.about(query, lm.worded(FactSet(Graph([Fact(*query, "x")]))))
     prompt = pose(lm, [question])[0].prompt
-    names = lm.facts.whole.objects.get(relation, []) if lm.facts else []
-    longest = max(map(len, (text.tokens for text in lm.encode(sorted(names, key=len)[-50:]))), default=0)
-    limit = max(SHOWN_TOKENS, longest + 2) if lm.from_scratch else max(OPEN_ENDED_TOKENS, longest + 2)
-
-    def finished(tokens: Tokens) -> bool:
-        return len(tokens) >= limit or ends_sentence(lm, tokens)
-
-    totals: dict[str, float] = defaultdict(float)
     with lm.evaluating():
-        for tokens, log_probability in most_probable(lm, prompt, count, finished):
-            text = continuation(lm, prompt, tokens).strip().removesuffix(question.ending.strip()).strip()
-            totals[text] += math.exp(log_probability)
+        found = _sentence_ends(lm, prompt, relation, count) if lm.card and lm.facts else _next_words(lm, prompt, count)
+    totals: dict[str, float] = defaultdict(float)
+    for tokens, log_probability in found:
+        text = continuation(lm, prompt, tokens).strip()
+        totals[text.removesuffix(question.ending.strip()).strip() or text] += math.exp(log_probability)
     return Answers(question.lead.strip(), [Answer(*pair) for pair in sorted(totals.items(), key=lambda pair: -pair[1])])
+
+
+def _sentence_ends(lm: LanguageModel, prompt: Tokens, relation: str, count: int) -> list[tuple[Tokens, float]]:
+    names = sorted(lm.facts.whole.objects.get(relation, []) if lm.facts else [], key=len)[-50:]
+    limit = max([SHOWN_TOKENS, *(len(text.tokens) + 2 for text in lm.encode(names))])
+    return most_probable(lm, prompt, count, lambda tokens: len(tokens) >= limit or ends_sentence(lm, tokens))
+
+
+def _next_words(lm: LanguageModel, prompt: Tokens, count: int) -> list[tuple[Tokens, float]]:
+    """A model that never learnt our sentences does not stop after an answer, so it gives one word."""
+    words = []
+    for tokens, total in most_probable(lm, prompt, count, lambda _: True):
+        for _ in range(SHOWN_TOKENS):
+            ((more, step),) = most_probable(lm, prompt + tokens, 1, lambda _: True)
+            if not continuation(lm, prompt + tokens, more)[:1].isalnum():
+                break
+            tokens, total = tokens + more, total + step
+        words.append((tokens, total))
+    return words

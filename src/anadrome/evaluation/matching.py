@@ -37,7 +37,8 @@ class Posed:
     answers: list[Tokens]
 
 
-def pose(lm: LanguageModel, questions: Sequence[Question]) -> list[Posed]:
+def pose(lm: LanguageModel, questions: Sequence[Question], ended: bool = False) -> list[Posed]:
+    """`ended` gives a pretrained model's answers their ending too."""
     encoded = iter(lm.encode([q.lead + answer + q.ending for q in questions for answer in q.answers]))
     posed = []
     for question in questions:
@@ -46,7 +47,7 @@ def pose(lm: LanguageModel, questions: Sequence[Question]) -> list[Posed]:
         spans = [text.locate((start, start + len(a))) for text, a in zip(texts, question.answers, strict=True)]
         leads = [text.tokens[:at] for text, (at, _) in zip(texts, spans, strict=True)]
         prompt = leads[0][: shared_length(leads)]
-        ends = [None if lm.from_scratch else end for _, end in spans]
+        ends = [None if ended or lm.from_scratch else end for _, end in spans]
         posed.append(Posed(question, prompt, [t.tokens[len(prompt) : end] for t, end in zip(texts, ends, strict=True)]))
     return posed
 

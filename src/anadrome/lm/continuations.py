@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
+from anadrome.errors import UserError
 from anadrome.lm.model import LanguageModel, Tokens
 from anadrome.lm.packing import Batch, padded
 
@@ -46,9 +47,12 @@ def next_slot(lm: LanguageModel, prompt: Tokens, done: Tokens = ()) -> tuple[Tok
     """The input from which the model predicts the token after `done`, and the position where it does."""
     if not lm.bidirectional:
         return prompt + done, len(prompt) + len(done) - 1
-    mask, window = lm.tokenizer.mask_token_id, lm.card.mask_window if lm.card else 0
-    # A pretrained model fills a sentence's last place with its full stop, unless one follows the mask.
-    masks = (mask,) * (window - len(done) % window) if window else (mask, *lm.full_stop)
+    if not (lm.card and lm.card.mask_window):
+        raise UserError(
+            f"{lm.name} is a masked model that anadrome did not train, so it cannot be asked for an answer of unknown "
+            "length. Fine-tune it with train --model first, or use the bilinear and translational probes alone."
+        )
+    masks = (lm.tokenizer.mask_token_id,) * (lm.card.mask_window - len(done) % lm.card.mask_window)
     return prompt + done + masks + lm.closing, len(prompt) + len(done)
 
 

@@ -106,10 +106,6 @@ class LanguageModel:
         return tuple(self._frame[0])
 
     @cached_property
-    def full_stop(self) -> Tokens:
-        return self.encode(["a."])[0].tokens[-1:]
-
-    @cached_property
     def _frame(self) -> tuple[list[int], list[int]]:
         framed = self.tokenizer("a", return_special_tokens_mask=True)
         words = [index for index, special in enumerate(framed["special_tokens_mask"]) if not special]

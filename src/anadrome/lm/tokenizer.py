@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
+from typing import Any
 
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
@@ -32,18 +33,23 @@ def build_tokenizer(texts: Iterable[Text]) -> PreTrainedTokenizerBase:
         [decoders.Replace(BLANK, " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1, 0)]
     )
     specials = {role: AddedToken(token, lstrip=True, special=True) for role, token in SPECIALS.items()}
-    wrapped = PreTrainedTokenizerFast(
-        tokenizer_object=tokenizer,
-        pad_token=specials["eos_token"],
+    return _opening_with_bos(tokenizer, specials)
+
+
+def borrow_tokenizer(other: PreTrainedTokenizerBase) -> PreTrainedTokenizerBase:
+    """Another model's vocabulary, in a plain class: a model's own class drops our BOS when it is reloaded."""
+    specials = {role: token for role in SPECIALS if (token := getattr(other, role)) is not None}
+    return _opening_with_bos(Tokenizer.from_str(other.backend_tokenizer.to_str()), specials)
+
+
+def _opening_with_bos(backend: Tokenizer, specials: Mapping[str, Any]) -> PreTrainedTokenizerBase:
+    tokenizer = PreTrainedTokenizerFast(
+        tokenizer_object=backend,
+        pad_token=specials.get("eos_token"),
         model_input_names=["input_ids", "attention_mask"],
         clean_up_tokenization_spaces=False,
         **specials,
     )
-    return opening_with_bos(wrapped)
-
-
-def opening_with_bos(tokenizer: PreTrainedTokenizerBase) -> PreTrainedTokenizerBase:
-    """Make every text start with BOS, here and for anyone who reloads the tokenizer."""
     bos = str(tokenizer.bos_token)
     tokenizer.backend_tokenizer.post_processor = processors.TemplateProcessing(
         single=f"{bos} $A", pair=f"{bos} $A $B", special_tokens=[(bos, tokenizer.bos_token_id)]

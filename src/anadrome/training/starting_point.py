@@ -12,7 +12,7 @@ from anadrome.lm.devices import require_memory
 from anadrome.lm.folders import load_tokenizer
 from anadrome.lm.model import LanguageModel
 from anadrome.lm.scratch import new_model
-from anadrome.lm.tokenizer import build_tokenizer, opening_with_bos
+from anadrome.lm.tokenizer import borrow_tokenizer, build_tokenizer
 from anadrome.results import ModelCard
 from anadrome.settings import TrainSettings
 from anadrome.training.objectives.base import Objective
@@ -39,7 +39,7 @@ def new_for(facts: FactSet, objective: Objective, settings: TrainSettings) -> La
         tokenizer = load_tokenizer(settings.tokenizer)
         if tokenizer.bos_token is None or (objective.bidirectional and tokenizer.mask_token is None):
             raise UserError(f"{settings.tokenizer} lacks a BOS token, or the mask that mlm needs. Choose another.")
-        tokenizer = opening_with_bos(tokenizer)
+        tokenizer = borrow_tokenizer(tokenizer)
     else:
         tokenizer = build_tokenizer(facts.worded(lambda relation: [Wording.terse(relation)]).training_texts())
     shape = choose_shape(settings, objective, facts.train)
