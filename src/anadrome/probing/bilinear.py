@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from statistics import median_low
 
 import numpy as np
-import torch
 from jaxtyping import Float
 from torch import Tensor
 
@@ -31,13 +29,6 @@ def mark(states: Float[Tensor, "entities rank"], matrix: Float[Tensor, "rank ran
     return queries.mark(states[queries.subjects] @ matrix @ states.T)
 
 
-def _merit(states: Tensor, matrix: Tensor, queries: Queries) -> tuple[float, float]:
-    """Accuracy and then, since a small validation set leaves many ties, how clearly the right answers lead."""
-    scores = states[queries.subjects] @ matrix @ states.T
-    right, wrong = (scores.masked_fill(mask, -torch.inf).amax(1) for mask in (~queries.right, queries.right))
-    return queries.mark(scores).mean, float(((right - wrong) / scores.std(1)).nan_to_num(0, 0, 0).sum())
-
-
 def fit_layer(task: ProbeTask, layer: int, relative: Sequence[float] = RELATIVE_PENALTIES) -> Fit:
     def decompose() -> tuple[Ridge, list[Tensor]]:
         ridge = Ridge(task.fit.states[layer])
@@ -45,12 +36,12 @@ def fit_layer(task: ProbeTask, layer: int, relative: Sequence[float] = RELATIVE_
 
     def solve() -> Fit:
         ridge, (fit, valid, test) = task.remember(("svd", layer), decompose, uses_labels=False)
-        penalties = sorted([*PAPER_PENALTIES, *(share * ridge.scale for share in relative if ridge.scale)])
+        penalties = [*PAPER_PENALTIES, *(share * ridge.scale for share in relative if ridge.scale)]
         matrices, chosen = {}, {}
         for relation in task.relations:
             rotated, queries = ridge.rotate(task.fit.pairs[relation]), task.valid.queries[relation]
-            merits = [_merit(valid, ridge.core(rotated, penalty), queries) for penalty in penalties]
-            chosen[relation] = penalties[merits.index(max(merits))] if len(queries.subjects) else median_low(penalties)
+            # A small validation set leaves many ties, and they go to the strongest penalty.
+            _, chosen[relation] = max((mark(valid, ridge.core(rotated, p), queries).mean, p) for p in penalties)
             matrices[relation] = ridge.core(rotated, chosen[relation])
         return Fit(matrices, chosen, fit, valid, test)
 
