@@ -6,6 +6,7 @@ import torch
 
 import anadrome
 from anadrome import Edit, Fact, UserError
+from anadrome.editing import consequences
 from anadrome.editing.consequences import Consequences
 from anadrome.editing.finetune import PaperFineTune
 from anadrome.editing.trials import _cross_fitted, choose_requests
@@ -95,23 +96,28 @@ def test_add_keeps_the_old_answer_and_remove_drops_one(tmp_path, trained, reques
     assert all(a.probability < 0.2 for a in anadrome.ask(tmp_path / "none", *query).answers if a.text == old)
 
 
-def test_making_a_name_likelier_everywhere_shows_as_spill(trained):
-    class Shout(anadrome.Editor):
-        name = "shout"
+def test_a_name_that_is_merely_likelier_everywhere_is_no_propagation(trained, facts, requests, monkeypatch):
+    case = Consequences(trained.lm, requests[0], facts, 0)
+    (new,) = requests[0].new
+    monkeypatch.setattr(
+        consequences, "match", lambda _, posed, likely: [new if new in p.question.answers else None for p in posed]
+    )
+    shares = {metric: sum(marks) / len(marks) for metric, marks in case.marks(trained.lm).items()}
+    assert (shares[SUCCESS], shares[AS_OBJECT], shares[SPILL]) == (1, 1, 1)
+    assert (shares[REVERSE], shares[AS_SUBJECT], shares[NEARBY]) == (0, 0, 0)
+
+
+def test_a_users_editor_that_does_nothing_scores_its_controls(trained):
+    class Idle(anadrome.Editor):
+        name = "idle"
 
         def edits(self, lm, requests, facts, layer):
-            for request in requests:
-                head = lm.model.lm_head.weight
-                new = lm.tokenizer(request.new[0]).input_ids[1]
-                others = {lm.tokenizer(name).input_ids[1] for name in facts.whole.entities} - {new}
-                change = torch.zeros_like(head)
-                change[list(others)] = -head[list(others)]
-                change[new] = head[list(others)].mean(0) * 3 - head[new]
-                yield Edit(lm, {"lm_head.weight": change})
+            return (Edit(lm, {}) for _ in requests)
 
-    best = anadrome.audit(trained, editor=Shout(), probes=["bilinear"], edits=6, edit_relation="husband").trials.best
-    assert best[AS_OBJECT].value > 0.5 and best[REVERSE].value == 0
-    assert best[SPILL].value > 0.4 and best[SPILL].control == 0
+    options = {"probes": ["bilinear"], "baselines": False, "edits": 6, "edit_relation": "husband"}
+    best = anadrome.audit(trained, editor=Idle(), **options).trials.best
+    assert all(score.value == pytest.approx(score.control) for score in best.values())
+    assert best[SUCCESS].value == 0 and best[NEARBY].value > 0.95
 
 
 def test_the_best_layer_is_chosen_on_other_edits():

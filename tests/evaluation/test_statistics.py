@@ -41,7 +41,7 @@ def test_the_svd_solution_equals_the_kronecker_one(entities, width):
 
 
 def test_baselines_recover_withheld_parents():
-    facts = family(8)
+    facts = family(60)
     queries = facts.test.query_list
     found = {
         name: np.mean([a in facts.test.answers(*q) for q, a in zip(queries, guess(queries), strict=True)])

@@ -19,6 +19,8 @@ from anadrome.lm.continuations import Continuation, Layout, lay_out
 from anadrome.lm.model import LanguageModel, shared_length
 
 PAPER_RATE, PAPER_WIDTH = 4e-4, 896
+FORGETTING_WEIGHT = 20
+"""An answer can still win greedy decoding at a probability of a fifth, so forgetting goes on to a hundredth."""
 FLOATS_A_GROUP = 2**25
 
 
@@ -106,7 +108,7 @@ class _Goal:
     def loss(self, log_probabilities: Tensor) -> Tensor:
         """Zero once the wanted answers share all the probability evenly."""
         if self.forgets:
-            return -torch.log1p(-log_probabilities.exp().sum().clamp(max=1) * (1 - 1e-4))
+            return -FORGETTING_WEIGHT * torch.log1p(-log_probabilities.exp().sum().clamp(max=1) * (1 - 1e-4))
         return -log_probabilities.mean() - math.log(len(log_probabilities))
 
 

@@ -34,5 +34,5 @@ def token_loss(lm: LanguageModel, batch: Batch, nodes: np.ndarray, targets: np.n
     """The weighted sum of the cross-entropies of `targets` at `nodes`. Each node's logits are computed once."""
     distinct, rows = np.unique(nodes, return_inverse=True)
     arrays = rows, targets, weights.astype(np.float32)
-    loss: Tensor = _CrossEntropy.apply(lm.run(batch, distinct).float(), *map(lm.tensor, arrays))
+    loss: Tensor = _CrossEntropy.apply(lm.run(batch, distinct).float(), *map(lm.tensor, arrays))  # type: ignore[no-untyped-call]
     return loss
