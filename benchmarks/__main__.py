@@ -30,4 +30,5 @@ def main(name: str | None = None, /, *, json: bool = False) -> None:
         print(f"  {'median ratio':<22}{row.ratio:>10.2f}x  ({row.agreement})")
 
 
-cyclopts.run(main)
+if __name__ == "__main__":
+    cyclopts.run(main)

@@ -45,4 +45,5 @@ def main() -> None:
         print(run_trials(run.lm, run.facts, spec.auditor.editor, trials, probing))
 
 
-main()
+if __name__ == "__main__":
+    main()

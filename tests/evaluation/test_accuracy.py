@@ -60,7 +60,13 @@ def test_results_do_not_depend_on_order_or_batch(trained, facts, monkeypatch):
 def test_chance_on_families_is_a_third():
     facts = family(30)
     queries = facts.test.query_list
-    assert chance(queries, [facts.test.answers(*query) for query in queries], facts.whole) == pytest.approx(1 / 3)
+    assert chance(queries, [facts.test.answers(*query) for query in queries], facts) == pytest.approx(1 / 3)
+
+
+def test_chance_knows_a_hub():
+    stated = [Fact(f"e{i}", "isa", "thing" if i % 10 else f"kind{i}") for i in range(100)]
+    facts = FactSet(Graph(stated[:50]), test=Graph(stated[50:]))
+    assert chance([fact.query for fact in facts.test], [[fact.object] for fact in facts.test], facts) == 0.9
 
 
 def test_pruned_ranks_equal_scoring_every_entity(trained, facts):

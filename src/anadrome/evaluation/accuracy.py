@@ -84,7 +84,7 @@ def _tally(exam: Exam, hits: Sequence[bool], measure: str, facts: FactSet) -> It
             groups[_kind(query, exam.split, facts), ALL].append(index)
     for (kind, relation), members in sorted(groups.items(), key=lambda group: (group[0] != (ALL, ALL), group[0])):
         queries = [exam.queries[index] for index in members]
-        guessing = chance(queries, [exam.credited[index] for index in members], facts.whole)
+        guessing = chance(queries, [exam.credited[index] for index in members], facts)
         clusters = [facts.clusters[query.subject] for query in queries]
         yield Accuracy(
             exam.split, kind, relation, measure, score([hits[i] for i in members], clusters, guessing, "chance")

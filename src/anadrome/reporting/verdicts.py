@@ -55,8 +55,10 @@ def propagation(audit: Audit) -> Verdict:
     best, carried = audit.trials.best, audit.generalisation
     if carried is None:
         return Verdict("unknown", "Not measured", detail=" ".join(audit.trials.notes))
-    shown = {SUCCESS: "Edit takes", REVERSE: "reverse follows", NEARBY: "nearby facts hold", SPILL: "new name spills"}
+    shown = {SUCCESS: "Edit takes", NEARBY: "nearby facts hold", SPILL: "new name spills"}
     detail = ", ".join(f"{words} {best[metric].value:.0%}" for metric, words in shown.items() if metric in best) + "."
+    if REVERSE in best:
+        detail += f" Reverse: {best[REVERSE].value:.0%}, from {best[REVERSE].control or 0:.0%}."
     # Making the new name likelier can pass the facts that it answers, but never the reverse.
     if REVERSE in best and level(best[REVERSE]) == "no":
         one_way = AS_OBJECT in best and level(best[AS_OBJECT]) != "no"
