@@ -19,7 +19,7 @@ def main(name: str | None = None, /, *, json: bool = False) -> None:
     """
     if name not in (None, *BENCHMARKS):
         raise SystemExit(f"Unknown benchmark {name!r}. Choose from: {', '.join(BENCHMARKS)}.")
-    rows = [compare() for key, compare in BENCHMARKS.items() if name in (None, key)]
+    rows = [row for key, compare in BENCHMARKS.items() if name in (None, key) for row in compare()]
     if json:
         print(json_format.dumps([asdict(row) for row in rows], indent=1))
         return
