@@ -33,7 +33,7 @@ class Nearest(anadrome.Probe):
 
 
 class SwapFirstNames(anadrome.Editor):
-    """Swaps two names in the output layer. The edit takes, and the report shows why that is not enough."""
+    """Swaps two names in the output layer. It often takes, and the report shows that it does not carry."""
 
     name = "swap"
 
