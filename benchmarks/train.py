@@ -96,7 +96,9 @@ def _compare(name: str) -> Row:
     for _ in range(ROUNDS):
         run = Run(facts, NextToken(), SETTINGS)
         stock = deepcopy(run.lm.model)
-        tokens = torch.from_numpy(np.concatenate([run.draw(number).tokens for number in range(STEPS)]))
+        tokens = torch.from_numpy(
+            np.concatenate([run.feed.draw(number, run.plan.batch).tokens for number in range(STEPS)])
+        )
         speeds.append((_ours(run), _trainer(stock, tokens, run)))
     sample = tokens[:: len(tokens) // 2000].to(run.device)
     with torch.no_grad():

@@ -73,12 +73,12 @@ def train(
     loaded = load_facts(facts, reading)
 
     from anadrome.studies.worker import bilinear_check
-    from anadrome.training.objectives import choose_objective
+    from anadrome.training.objectives import choose_objective, usual_objective
     from anadrome.training.run import Run
 
     base = None if model is None else _model(model, "cpu")
-    objective = objective or ("ntp" if training.documents else None)
-    run = Run(loaded, choose_objective(objective, base), training, base)
+    objective = objective or usual_objective(base, training.documents or loaded.are_pairs)
+    run = Run(loaded, choose_objective(objective, training), training, base)
     if run.processes.leads:
         say(run.facts.summary())
     return run.train(_path(out), callbacks, bilinear_check if training.probe_checks else None)
@@ -169,6 +169,7 @@ def audit(
     from anadrome.probing.run import choose_probes
     from anadrome.reporting.folder import REPORT, write_report
     from anadrome.studies.audit import Auditor
+    from anadrome.studies.standings import gather
 
     reading, evaluation, probing, trials = _settings(settings, DataSettings, EvalSettings, ProbeSettings, TrialSettings)
     auditor = Auditor(evaluation, probing, trials, choose_probes(probes, probing), choose_editor(editor))
@@ -177,7 +178,7 @@ def audit(
     with nullcontext() if out is None else claim(Path(out), job):
         result = auditor.audit(lm, known, Path(os.path.abspath(lm.name)).name)  # noqa: PTH100
         if out is not None:
-            write_report(Study(result.name, [result]), Path(out))
+            write_report(gather(result.name, [result]), Path(out))
             say(f"Report: {Path(out) / REPORT}")
     return result
 
@@ -192,15 +193,25 @@ def study(
     workers: int | None = None,
     slurm: bool = False,
     dry_run: bool = False,
+    add_facts: Location | None = None,
+    **reading: Any,
 ) -> Study | Estimate:
-    """Train and audit every run of a grid, and write one report. Finished runs are skipped."""
+    """Train and audit every run of a grid, and write one report. Finished runs are skipped.
+
+    `add_facts` repeats the runs on a file or folder, which is read under any `DataSettings` given.
+    """
     from anadrome.reporting.folder import REPORT
     from anadrome.studies.estimate import estimate
-    from anadrome.studies.grid import read_study, reseeded, spread
+    from anadrome.studies.grid import read_study, reseeded, spread, with_facts
     from anadrome.studies.local import count_workers
     from anadrome.studies.study import run_study
 
     settings = preset if isinstance(preset, StudySettings) else read_study(Path(preset))
+    (how,) = _settings(reading, DataSettings)
+    if add_facts is not None:
+        settings = with_facts(settings, os.fspath(add_facts), how)
+    elif how != DataSettings():
+        raise UserError("Options such as --columns and --sample say how to read --add-facts. Give that too.")
     if seed is not None:
         settings = reseeded(settings, seed)
     if slurm and not settings.slurm:

@@ -32,7 +32,7 @@ Json = Annotated[bool, Parameter(negative=(), help="Print the result alone, as J
 Device = Annotated[str | None, Parameter(help="cpu, cuda, cuda:1 or mps. By default the fastest there is.")]
 Probes = Annotated[
     tuple[str, ...],
-    Parameter(name="--probe", help="bilinear, translational, linear, transpose or composition. By default all."),
+    Parameter(name="--probe", help="bilinear, translational, linear, transpose, composition or none. By default all."),
 ]
 EditorName = Annotated[str, Parameter(help="finetune or finetune-paper.")]
 
@@ -47,19 +47,23 @@ def study(
     workers: int | None = None,
     slurm: Annotated[bool, Parameter(negative=())] = False,
     dry_run: Annotated[bool, Parameter(negative=())] = False,
+    add_facts: Path | None = None,
+    reading: Data = None,
     json: Json = False,
 ) -> None:
     """Train and audit a grid of models, and write one report.
 
     Args:
-        preset: quick, tiny, bilinear-paper, or a TOML file.
+        preset: quick, tiny, showdown, simple-reversal, illusion, illusion-paper, bilinear-paper, or a TOML file.
         out: By default runs/ and the study's name. Finished runs in it are skipped.
         seed: The seed of the facts and of training, in place of the study's own.
         workers: Runs at a time. By default one for each core or GPU.
         slurm: Submit the runs to Slurm.
         dry_run: Print the runs with their parameters, tokens, memory and time, and train nothing.
+        add_facts: A file or folder on which to repeat the runs. The options under Facts say how it is read.
     """
-    result = anadrome.study(preset, out, seed=seed, workers=workers, slurm=slurm, dry_run=dry_run)
+    options: dict[str, Any] = {"seed": seed, "workers": workers, "slurm": slurm, "dry_run": dry_run}
+    result = anadrome.study(preset, out, add_facts=add_facts, **options, **_keywords(reading))
     _show(result, json)
     if isinstance(result, Study) and result.failures:
         sys.exit(1)
@@ -70,7 +74,7 @@ def data(name: str, /, *, out: Out, size: int | None = None, seed: int = 0, json
     """Write a built-in fact set as TSV files.
 
     Args:
-        name: family.
+        name: family, simple-reversal, nonsense, celebrity or semantic.
         size: Such as the number of families. By default the published size.
         seed: The seed of the names.
     """
@@ -92,7 +96,8 @@ def train(
 
     Args:
         facts: A built-in name, a file, or a folder with train.tsv.
-        objective: coupled, ntp or mlm. By default coupled, with --documents ntp, and with --model its own.
+        objective: coupled, ntp, ntp-mask, reverse, mlm or diffusion. By default coupled, for documents and prompts
+            ntp, and with --model its own.
     """
     result = anadrome.train(facts, out, objective=objective, **_keywords(reading, training))
     # Under torchrun, only the first process has made the checks.

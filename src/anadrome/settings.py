@@ -5,6 +5,8 @@ from typing import Any, ClassVar, Literal
 
 from anadrome.errors import UserError
 
+Role = Literal["source", "relation", "target"]
+
 
 class Settings:
     __pydantic_config__: ClassVar[Any] = {"extra": "forbid"}
@@ -25,6 +27,8 @@ class DataSettings(Settings):
     subject,relation,object."""
     sample: int | None = None
     """Keep a connected part with this many entities."""
+    thin: int | None = None
+    """Keep only every Nth wording of each relation, or every Nth training prompt."""
     holdout: bool = False
     """Withhold whole queries whose reverse stays in training, to validate and test on."""
     holdout_share: float = 0.1
@@ -38,6 +42,7 @@ class DataSettings(Settings):
 
     def __post_init__(self) -> None:
         self._require(2, "sample", "size")
+        self._require(1, "thin")
         self._require(0, "holdout_share", below=1)
 
 
@@ -45,12 +50,24 @@ class DataSettings(Settings):
 class TrainSettings(Settings):
     model: str | None = None
     """A hub name or folder to fine-tune. By default a new GPT-NeoX is trained from scratch."""
+    lora: int | None = None
+    """Fine-tune through LoRA adapters of this rank, which are merged at the end. By default all weights train."""
+    chat: bool | None = None
+    """Fine-tune through the model's chat template. By default where it has one."""
+    masks: tuple[Role, ...] | None = None
+    """The parts of a fact that mlm, ntp-mask and diffusion may mask. In a reverse, the source is the answer."""
+    masking: Literal["parts", "tokens"] | None = None
+    """Whether mlm and ntp-mask hide whole parts of a fact, or single tokens at random."""
+    reversal: Literal["token", "word", "entity", "segment"] | None = None
+    """The unit that the reverse objective keeps whole. By default entity."""
     seed: int = 0
     """The seed of the weights, the batches and the dropout."""
     steps: int | None = None
     """Optimiser steps."""
     epochs: int | None = None
     """How often each fact is seen, where --steps is not given."""
+    teraflops: float | None = None
+    """Take as many steps as fit in this many 10^12 operations, to compare objectives at equal compute."""
     batch: int | None = None
     """Facts in a step, or rows with --documents."""
     parts: int | None = None
@@ -68,7 +85,7 @@ class TrainSettings(Settings):
     tokenizer: str | None = None
     """A hub name or folder whose tokenizer a new model takes. By default one is built from the facts."""
     documents: bool = False
-    """Train on documents, each a neighbourhood's facts in a fresh order, in place of single facts."""
+    """Train on documents, not single facts: the fact set's own, or each neighbourhood's facts in fresh orders."""
     context: int = 1024
     """Tokens in a row of documents."""
     optimizer: Literal["muon", "adamw"] | None = None
@@ -91,7 +108,10 @@ class TrainSettings(Settings):
     """cpu, cuda, cuda:1 or mps. By default the fastest there is."""
 
     def __post_init__(self) -> None:
-        self._require(1, "steps", "epochs", "batch", "parts", "layers", "width", "heads", "checks")
+        if self.teraflops and (self.steps or self.epochs):
+            raise UserError("--teraflops sets the number of steps. Leave --steps and --epochs out.")
+        self._require(1e-6, "teraflops")
+        self._require(1, "lora", "steps", "epochs", "batch", "parts", "layers", "width", "heads", "checks")
         self._require(0, "seed", "lr", "weight_decay")
         self._require(0, "dropout", "warmup", below=1)
         self._require(8, "context")
@@ -123,11 +143,14 @@ class ProbeSettings(Settings):
     """Probe a model of the same shape with random weights, as a control."""
     attention_heads: bool = False
     """Rank attention heads by their match with each relation's matrix, and ablate them."""
+    difference_seeds: int = 0
+    """Train classifiers on the differences between a fact and its reverse, with this many seeds."""
     probe_seed: int = 0
     """The seed that divides the entities and shuffles the control's labels."""
 
     def __post_init__(self) -> None:
         self._require(10, "entities")
+        self._require(0, "difference_seeds")
         self._require(1, "jacobians", "sample_sizes")
 
 
@@ -177,5 +200,5 @@ class StudySettings(Settings):
     probing: ProbeSettings = field(default_factory=ProbeSettings)
     trials: TrialSettings = field(default_factory=TrialSettings)
     grid: dict[str, list[Any]] = field(default_factory=dict)
-    """Values of `objective`, `facts` or any data or training setting. Every combination is a run."""
+    """Values of `objective`, `facts` or any other setting, or tables of several. Every combination is a run."""
     slurm: SlurmSettings | None = None

@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 
 from anadrome import Fact, FactSet, Graph, UserError
 from anadrome.facts.generators.family import RULES
+from anadrome.facts.kinds import kind_of
 from anadrome.facts.neighbourhoods import components
-from anadrome.facts.splits import connected_part, hold_out, kind_of
+from anadrome.facts.splits import connected_part, hold_out
 
 
 def tangle(seed):
@@ -42,7 +43,7 @@ def test_kinds():
     train = Graph([Fact("c", "mother", "m"), Fact("m", "husband", "f"), Fact("d", "sister", "e")])
     test = Graph([Fact("f", "wife", "m"), Fact("c", "father", "f"), Fact("d", "father", "f")])
     facts = FactSet(train, test=test, stated_rules=RULES)
-    assert [kind_of(fact, facts) for fact in test] == ["reverse", "composable", "neither"]
+    assert [kind_of(fact, facts) for fact in test] == ["reverse", "composable, new subject", "neither"]
 
 
 def test_a_test_fact_in_training_is_caught():

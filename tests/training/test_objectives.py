@@ -24,7 +24,7 @@ def irregular():
 @pytest.mark.parametrize("settings", [TrainSettings(batch=50), TrainSettings(documents=True, context=200)])
 def test_the_ntp_loss_and_its_gradient_equal_transformers_own(facts, settings):
     run = Run(facts, NextToken(tail_rate=1), settings)
-    examples = run.draw(0)
+    examples = run.feed.draw(0, run.plan.batch)
     tokens = torch.from_numpy(examples.tokens)
     ours = run.objective.loss(run.lm, examples, np.random.default_rng(0))
     theirs = run.lm.model(tokens, labels=tokens).loss
@@ -34,7 +34,7 @@ def test_the_ntp_loss_and_its_gradient_equal_transformers_own(facts, settings):
 
 @pytest.mark.parametrize("source", [family(4), irregular()])
 def test_sampling_tails_is_unbiased(source):
-    examples, rng = Run(source, NextToken(), TrainSettings(batch=30)).draw(0), np.random.default_rng(0)
+    examples, rng = Run(source, NextToken(), TrainSettings()).feed.draw(0, 30), np.random.default_rng(0)
     draws = np.stack([sample_tails(examples, 0.25, rng).weights for _ in range(4000)])
     every_token = (examples.tokens >= 0) & (np.arange(examples.tokens.shape[1]) > 0)
     assert (draws[0][every_token] == 0).any()
@@ -90,7 +90,7 @@ def test_coupled_never_teaches_a_prompt_anothers_answer():
     lm, batches, seen = run.lm, [], []
     lm.model.register_forward_pre_hook(lambda _, __, inputs: batches.append(inputs["input_ids"]), with_kwargs=True)
     with lm.watching(3, seen.append), lm.blocks[3].register_forward_pre_hook(lambda _, given: seen.append(given[0])):
-        run.objective.loss(lm, run.draw(0), np.random.default_rng(0))
+        run.objective.loss(lm, run.feed.draw(0, run.plan.batch), np.random.default_rng(0))
     slots = batches[0].flatten() == lm.tokenizer.convert_tokens_to_ids("▁likes")
     assert slots.sum() > 5 and torch.equal((seen[0] != seen[1].flatten(0, 1)).any(1), slots)
 

@@ -51,6 +51,8 @@ def _replacement(old: Fact, facts: FactSet, rng: random.Random) -> str | None:
 def run_trials(
     lm: LanguageModel, facts: FactSet, editor: Editor, settings: TrialSettings, probing: ProbeSettings
 ) -> Trials:
+    if facts.are_pairs:
+        return Trials(lm.name, editor.name, [], notes=["Edits need facts as triples, and these are prompts."])
     requests = choose_requests(facts, settings.edits, settings.edit_relation, settings.edit_seed)
     if not requests:
         notes = ["No query has a single answer that could be replaced."] if settings.edits else []

@@ -12,12 +12,12 @@ from anadrome.evaluation.matching import Posed, Question, generate, match, pose
 from anadrome.evaluation.ranks import filtered_ranks
 from anadrome.facts.factset import SPLITS, FactSet, Split
 from anadrome.facts.graph import Fact, Query
-from anadrome.facts.splits import kind_of, sample_queries
+from anadrome.facts.kinds import KINDS, kind_finder
+from anadrome.facts.splits import sample_queries
 from anadrome.lm.model import LanguageModel
-from anadrome.results import ALL, EXACT_MATCH, Accuracy, Evaluation, Sample
+from anadrome.results import ALL, EXACT_MATCH, TRAINED_DIRECTION, UNSEEN, WRONG_FRAME, Accuracy, Evaluation, Sample
 from anadrome.settings import EvalSettings
 
-KINDS = ("reverse", "composable", "neither")
 SAMPLES = 4
 RANKING_BUDGET = 2e12
 
@@ -32,10 +32,15 @@ class Exam:
     posed: list[Posed]
 
     @classmethod
-    def set(cls, lm: LanguageModel, facts: FactSet, split: Split, limit: int) -> "Exam":
-        queries = sample_queries(facts.split(split), limit)
-        credited = [_credited(query, split, facts) for query in queries]
-        return cls(split, queries, credited, pose(lm, [Question.about(query, facts) for query in queries]))
+    def set(cls, lm: LanguageModel, facts: FactSet, split: Split, limit: int, unseen: bool = False) -> "Exam":
+        """With `unseen`, the queries take turns at their relation's unseen wordings."""
+        wordings = facts.unseen_wordings if unseen else {name: own[:1] for name, own in facts.wordings.items()}
+        queries = [query for query in sample_queries(facts.split(split), limit) if query.relation in wordings]
+        questions = [
+            Question.about(query, facts, wording=wordings[query.relation][turn % len(wordings[query.relation])])
+            for turn, query in enumerate(queries)
+        ]
+        return cls(split, queries, [_credited(query, split, facts) for query in queries], pose(lm, questions))
 
     def mark(self, answers: Sequence[str | None]) -> list[bool]:
         return [answer in credited for answer, credited in zip(answers, self.credited, strict=True)]
@@ -60,28 +65,51 @@ def evaluate(lm: LanguageModel, facts: FactSet, settings: EvalSettings) -> Evalu
             hits = exam.mark(match(lm, exam.posed))
             accuracies += _tally(exam, hits, EXACT_MATCH, facts)
             samples += _samples(lm, exam, hits)
-        accuracies += _ranked(lm, facts, exams[-1].split, settings.ranked)
-    if settings.baselines and facts.test:
+            reworded = Exam.set(lm, facts, exam.split, settings.queries, unseen=True)
+            accuracies += _tally(reworded, reworded.mark(match(lm, reworded.posed)), UNSEEN, facts)
+        if not facts.are_pairs:
+            accuracies += _reversal_controls(lm, facts, exams[-1])
+            # A model with a mask for each token would be told each candidate's length.
+            accuracies += [] if lm.tries_lengths else _ranked(lm, facts, exams[-1].split, settings.ranked)
+    if settings.baselines and facts.test and not facts.are_pairs:
         for name, guesser in baselines(facts).items():
             accuracies += _tally(exams[-1], exams[-1].mark(guesser(exams[-1].queries)), name, facts)
-    return Evaluation(lm.name, accuracies, samples)
+    return Evaluation(lm.name, accuracies, samples, [str(lm.card.forgetting)] if lm.card and lm.card.forgetting else [])
 
 
-def _kind(query: Query, split: Split, facts: FactSet) -> str:
-    kinds = [kind_of(Fact(*query, answer), facts) for answer in _credited(query, split, facts)]
-    kind = min(kinds, key=KINDS.index)
-    # Greedy decoding will give the trained answer to such a query, so it must not dilute the others.
-    return f"{kind}, query trained" if query in facts.train.queries else kind
+def _reversal_controls(lm: LanguageModel, facts: FactSet, exam: Exam) -> Iterator[Accuracy]:
+    """For each withheld reverse (B, r', A): is the trained (A, r) answered, and does (B, r) wrongly give A?
+
+    The second would show a model that merely ties the two names together.
+    """
+    trained: dict[Fact, None] = {}
+    for query, answers in zip(exam.queries, exam.credited, strict=True) if exam.split != "train" else ():
+        trained |= dict.fromkeys([back for a in answers for back in facts.train.reverses(Fact(*query, a))][:1])
+    turned = [Fact(fact.object, fact.relation, fact.subject) for fact in trained]
+    asked: dict[str, list[tuple[Query, Sequence[str]]]] = {
+        TRAINED_DIRECTION: [(fact.query, facts.train.answers(*fact.query)) for fact in trained],
+        WRONG_FRAME: [(fact.query, [fact.object]) for fact in turned if fact not in facts.whole],
+    }
+    for measure, cases in asked.items():
+        if cases:
+            said = match(lm, pose(lm, [Question.about(query, facts, answers) for query, answers in cases]))
+            queries, answers = zip(*cases, strict=True)
+            clusters, guessing = [facts.clusters[query.subject] for query in queries], chance(queries, answers, facts)
+            found = score([answer is not None for answer in said], clusters, guessing, "chance")
+            yield Accuracy(exam.split, "reverse", ALL, measure, found)
 
 
 def _tally(exam: Exam, hits: Sequence[bool], measure: str, facts: FactSet) -> Iterator[Accuracy]:
     groups: dict[tuple[str, str], list[int]] = defaultdict(list)
+    kind_of = kind_finder(facts)
     for index, query in enumerate(exam.queries):
         groups[ALL, ALL].append(index)
         if query.relation != ALL:
             groups[ALL, query.relation].append(index)
         if exam.split != "train":
-            groups[_kind(query, exam.split, facts), ALL].append(index)
+            kind = min((kind_of(Fact(*query, answer)) for answer in exam.credited[index]), key=KINDS.index)
+            # Greedy decoding will give the trained answer to such a query, so it must not dilute the others.
+            groups[f"{kind}, query trained" if query in facts.train.queries else kind, ALL].append(index)
     for (kind, relation), members in sorted(groups.items(), key=lambda group: (group[0] != (ALL, ALL), group[0])):
         queries = [exam.queries[index] for index in members]
         guessing = chance(queries, [exam.credited[index] for index in members], facts)

@@ -8,6 +8,7 @@ from anadrome.evaluation.matching import SHOWN_TOKENS, Question, continuation, e
 from anadrome.facts.factset import FactSet
 from anadrome.facts.graph import Fact, Graph, Query
 from anadrome.lm.decoding import most_probable
+from anadrome.lm.filling import LENGTHS, fillings
 from anadrome.lm.model import LanguageModel, Tokens
 from anadrome.progress import say
 from anadrome.results import Answer, Answers
@@ -29,7 +30,12 @@ def top_answers(lm: LanguageModel, subject: str, relation: str, count: int) -> A
     question = Question.about(query, lm.worded(FactSet(Graph([Fact(*query, "x")]))))
     prompt = pose(lm, [question])[0].prompt
     with lm.evaluating():
-        found = _sentence_ends(lm, prompt, relation, count) if lm.card and lm.facts else _next_words(lm, prompt, count)
+        if lm.tries_lengths:
+            found = fillings(lm, [prompt], [LENGTHS], keep=count)[0]
+        elif lm.card and lm.facts:
+            found = _sentence_ends(lm, prompt, relation, count)
+        else:
+            found = _next_words(lm, prompt, count)
     totals: dict[str, float] = defaultdict(float)
     for tokens, log_probability in found:
         text = continuation(lm, prompt, tokens).strip()

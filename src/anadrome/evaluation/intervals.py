@@ -1,11 +1,11 @@
-"""95% intervals for means of clustered scores in [0, 1]."""
+"""95% intervals for means of clustered scores in [0, 1], of other values, and over seeds."""
 
 from collections.abc import Hashable, Sequence
 
 import numpy as np
 from scipy.special import stdtrit
 
-from anadrome.results import Score
+from anadrome.results import Mean, Score
 
 Z = 1.959964
 
@@ -35,3 +35,37 @@ def score(
     half = Z * float(np.sqrt(mean * (1 - mean) / size + Z**2 / (4 * size**2))) / (1 + Z**2 / size)
     low, high = (0.0 if mean == 0 else centre - half), (1.0 if mean == 1 else centre + half)
     return Score(mean, low, high, count, control, name if control is not None else "")
+
+
+def mean(values: Sequence[float] | np.ndarray, clusters: Sequence[Hashable] | None = None) -> Mean:
+    """The mean, with a t interval from the cluster-robust variance."""
+    found = np.asarray(values, dtype=float)
+    numbers: dict[Hashable, int] = {}
+    groups = [numbers.setdefault(cluster, len(numbers)) for cluster in clusters or range(len(found))]
+    centre, size = float(found.mean()), max(2, len(numbers))
+    variance = (np.bincount(groups, (found - centre) / len(found)) ** 2).sum() * size / (size - 1)
+    half = float(stdtrit(size - 1, 0.975) * np.sqrt(variance))
+    return Mean(centre, centre - half, centre + half, len(found))
+
+
+def ratio(above: np.ndarray, below: np.ndarray, clusters: Sequence[Hashable]) -> Mean:
+    """The ratio of two means over the same items, with its interval by the delta method."""
+    value = above.mean() / below.mean()
+    return mean(value + (above - value * below) / below.mean(), clusters)
+
+
+def over_seeds(runs: Sequence[Score | Mean]) -> Mean:
+    """The mean of several runs. Its interval is the wider of the t interval over them and their own, pooled."""
+    spread = mean([run.value for run in runs])
+    below = float(np.linalg.norm([run.value - run.low for run in runs])) / len(runs)
+    above = float(np.linalg.norm([run.high - run.value for run in runs])) / len(runs)
+    low, high = min(spread.low, spread.value - below), max(spread.high, spread.value + above)
+    return Mean(spread.value, low, high, sum(run.count for run in runs))
+
+
+def score_over_seeds(runs: Sequence[Score]) -> Score:
+    if len(runs) == 1:
+        return runs[0]
+    found, controls = over_seeds(runs), [run.control for run in runs if run.control is not None]
+    control = float(np.mean(controls)) if controls else None
+    return Score(found.value, max(0.0, found.low), min(1.0, found.high), found.count, control, runs[0].control_name)

@@ -3,10 +3,13 @@
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 from anadrome.facts.factset import FactSet
 from anadrome.facts.graph import Query
+from anadrome.facts.wording import Wording
 from anadrome.lm.decoding import greedy
+from anadrome.lm.filling import could_fill, fillings, lengths_to_try
 from anadrome.lm.model import LanguageModel, Tokens, shared_length
 
 HALF_A_CHARACTER = "\ufffd"
@@ -22,19 +25,23 @@ class Question:
     ending: str = "."
 
     @classmethod
-    def about(cls, query: Query, facts: FactSet, answers: Sequence[str] | None = None) -> "Question":
-        wording = facts.wording(query.relation)
+    def about(
+        cls, query: Query, facts: FactSet, answers: Sequence[str] | None = None, wording: Wording | None = None
+    ) -> "Question":
+        wording = wording or facts.wording(query.relation)
         known = facts.whole.answers(*query) if answers is None else answers
         return cls(wording.lead(query.subject), known, wording.after)
 
 
 @dataclass(frozen=True)
 class Posed:
-    """A question in tokens. A model trained from scratch must give the ending, so its answers include it."""
+    """A question in tokens."""
 
     question: Question
     prompt: Tokens
     answers: list[Tokens]
+    closed: bool
+    """A model trained from scratch must give the ending, so its answers include it. Any other must end the word."""
 
 
 def pose(lm: LanguageModel, questions: Sequence[Question], ended: bool = False) -> list[Posed]:
@@ -47,8 +54,10 @@ def pose(lm: LanguageModel, questions: Sequence[Question], ended: bool = False) 
         spans = [text.locate((start, start + len(a))) for text, a in zip(texts, question.answers, strict=True)]
         leads = [text.tokens[:at] for text, (at, _) in zip(texts, spans, strict=True)]
         prompt = leads[0][: shared_length(leads)]
-        ends = [None if ended or lm.from_scratch else end for _, end in spans]
-        posed.append(Posed(question, prompt, [t.tokens[len(prompt) : end] for t, end in zip(texts, ends, strict=True)]))
+        closed = lm.from_scratch and bool(question.ending) and not lm.tries_lengths
+        ends = [None if closed or (ended and not lm.tries_lengths) else end for _, end in spans]
+        answers = [text.tokens[len(prompt) : end] for text, end in zip(texts, ends, strict=True)]
+        posed.append(Posed(question, prompt, answers, closed))
     return posed
 
 
@@ -58,9 +67,15 @@ def match(lm: LanguageModel, posed: Sequence[Posed], likely: int | None = None) 
     It is faster to say so if only the first few answers of each are `likely`.
     """
     judges = [_Judge(lm, item) for item in posed]
-    # A pretrained model must go one token further, to show that the word has ended.
-    further = () if lm.from_scratch else (0,)
-    drafts = [[tokens + further for tokens in item.answers[:likely]] for item in posed]
+    if lm.tries_lengths:
+        possible = could_fill(lm, [item.prompt for item in posed], [item.answers for item in posed])
+        filled = iter(_filled(lm, list(compress(posed, possible))))
+        return [
+            judge.verdict(next(filled), whole=True) if can else None
+            for judge, can in zip(judges, possible, strict=True)
+        ]
+    # An answer without an ending needs one token more, to show that the word has ended.
+    drafts = [[tokens + (0,) * (not item.closed) for tokens in item.answers[:likely]] for item in posed]
     generated = greedy(lm, [item.prompt for item in posed], drafts, lambda index, tokens: judges[index].settled(tokens))
     return [judge.verdict(tokens) for judge, tokens in zip(judges, generated, strict=True)]
 
@@ -74,8 +89,13 @@ def generate(lm: LanguageModel, posed: Sequence[Posed]) -> list[str]:
         within_answer = any(answer[: len(tokens)] == tokens != answer for answer in posed[index].answers)
         return len(tokens) >= limits[index] or (ends_sentence(lm, tokens) and not within_answer)
 
-    generated = greedy(lm, prompts, [item.answers for item in posed], finished)
+    generated = _filled(lm, posed) if lm.tries_lengths else greedy(lm, prompts, [p.answers for p in posed], finished)
     return [continuation(lm, prompt, tokens).strip() for prompt, tokens in zip(prompts, generated, strict=True)]
+
+
+def _filled(lm: LanguageModel, posed: Sequence[Posed]) -> list[Tokens]:
+    found = fillings(lm, [item.prompt for item in posed], [lengths_to_try(item.answers) for item in posed])
+    return [best[0][0] for best in found]
 
 
 def ends_sentence(lm: LanguageModel, tokens: Tokens) -> bool:
@@ -101,23 +121,26 @@ class _Judge:
         return self._texts
 
     def settled(self, tokens: Tokens) -> bool:
-        if self.lm.from_scratch and tokens in self.posed.answers:
+        if self.posed.closed and tokens in self.posed.answers:
             return True
         if any(answer[: len(tokens)] == tokens for answer in self.posed.answers):
             return False
         if len(tokens) > 4 * max(map(len, self.posed.question.answers)) + SPARE_TOKENS:
             return True
         said = self.lm.decode(self.posed.prompt + tokens)
-        if self.lm.from_scratch and self.verdict(tokens) is not None:
+        if self.posed.closed and self.verdict(tokens) is not None:
             return True
         return not any(text.startswith(said.rstrip(HALF_A_CHARACTER)) for text in self.texts)
 
-    def verdict(self, tokens: Tokens) -> str | None:
+    def verdict(self, tokens: Tokens, whole: bool = False) -> str | None:
+        """If `tokens` are a `whole` answer, nothing may follow the name."""
         answers = self.posed.question.answers
-        if self.lm.from_scratch and tokens in self.posed.answers:
+        if self.posed.closed and tokens in self.posed.answers:
             return answers[self.posed.answers.index(tokens)]
         said = self.lm.decode(self.posed.prompt + tokens)
-        if self.lm.from_scratch:
+        if whole:
+            fits = [said == text for text in self.texts]
+        elif self.posed.closed:
             # The last token must be the stop itself: the "St." of "St. John" does not end the answer "St".
             fits = [
                 said == text and tokens[-1] == own[-1] for text, own in zip(self.texts, self.posed.answers, strict=True)

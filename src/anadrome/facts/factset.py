@@ -15,6 +15,15 @@ from anadrome.results import FactCounts
 
 Split = Literal["train", "valid", "test"]
 SPLITS: tuple[Split, ...] = ("train", "valid", "test")
+Wordings = Mapping[str, tuple[Wording, ...]]
+
+
+@dataclass(frozen=True)
+class Filler:
+    """Up to `most` random `words` stand before each training sentence, and up to as many after it."""
+
+    words: tuple[str, ...]
+    most: int
 
 
 @dataclass(frozen=True)
@@ -22,10 +31,17 @@ class FactSet:
     train: Graph
     valid: Graph = field(default_factory=Graph)
     test: Graph = field(default_factory=Graph)
-    wordings: Mapping[str, tuple[Wording, ...]] = field(default_factory=dict)
+    wordings: Wordings = field(default_factory=dict)
     """Training uses all of a relation's wordings, and questions use the first."""
     stated_rules: Rules = field(default_factory=Rules)
     name: str = "facts"
+    unseen_wordings: Wordings = field(default_factory=dict)
+    """Wordings that are only ever asked. No training and no editor gets them."""
+    aliases: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """Other names that count as an entity's when a pretrained model answers."""
+    documents: tuple[str, ...] = ()
+    """Texts that state the training facts, where the fact set has its own."""
+    filler: Filler | None = None
 
     def __post_init__(self) -> None:
         if not self.train:
@@ -40,6 +56,11 @@ class FactSet:
 
     def split(self, name: Split) -> Graph:
         return {"train": self.train, "valid": self.valid, "test": self.test}[name]
+
+    @property
+    def are_pairs(self) -> bool:
+        """Whether the facts are prompts with their completions. Each one's relation is then the name of its file."""
+        return any(not wordings[0].after for wordings in self.wordings.values())
 
     @cached_property
     def whole(self) -> Graph:
@@ -64,8 +85,9 @@ class FactSet:
 
     @cached_property
     def fingerprint(self) -> str:
+        extras = sorted(self.unseen_wordings.items()), sorted(self.aliases.items()), self.documents, self.filler
         content = [list(self.split(name)) for name in SPLITS], sorted(self.wordings.items()), self.stated_rules
-        return hashlib.sha256(repr(content).encode()).hexdigest()[:16]
+        return hashlib.sha256(repr(content + (extras if any(extras) else ())).encode()).hexdigest()[:16]
 
     @property
     def counts(self) -> FactCounts:
@@ -74,10 +96,12 @@ class FactSet:
 
     def summary(self) -> str:
         """What is trained and what is withheld, with sample sentences that show a relation read backwards."""
-        lines = [f"{self.name}: {len(self.train):,} training facts about {len(self.whole.entities):,} entities."]
+        what = "prompts" if self.are_pairs else f"facts about {len(self.whole.entities):,} entities"
+        lines = [f"{self.name}: {len(self.train):,} training {what}."]
         for fact in [stated[0] for stated in self.train.by_relation.values()][:3]:
-            worded = f"{self.state(fact).text}  " if fact.relation in self.wordings else ""
-            lines.append(f"  {worded}(the {fact.relation} of {fact.subject} is {fact.object})")
+            worded = " ".join(self.state(fact).text.split()) + "  " if fact.relation in self.wordings else ""
+            reading = "" if self.are_pairs else f"(the {fact.relation} of {fact.subject} is {fact.object})"
+            lines.append(f"  {worded}{reading}".rstrip())
         for split in SPLITS[1:]:
             if graph := self.split(split):
                 names = ", ".join(graph.relations[:6]) + ", ..." * (len(graph.relations) > 6)
@@ -90,6 +114,12 @@ class FactSet:
         if not missing:
             return self
         return replace(self, wordings={**self.wordings, **{name: tuple(default(name)) for name in missing}})
+
+    def as_chat(self) -> "FactSet":
+        def turned(wordings: Wordings) -> Wordings:
+            return {name: tuple(wording.as_chat() for wording in own) for name, own in wordings.items()}
+
+        return replace(self, wordings=turned(self.wordings), unseen_wordings=turned(self.unseen_wordings))
 
     def wording(self, relation: str) -> Wording:
         return self.wordings[relation][0]

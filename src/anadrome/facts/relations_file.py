@@ -1,15 +1,15 @@
 """relations.toml: a fact set's wordings and rules."""
 
 import tomllib
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 from pydantic import BaseModel, ConfigDict, Field
 
-from anadrome.errors import unknown
-from anadrome.facts.factset import FactSet
+from anadrome.errors import UserError, unknown
+from anadrome.facts.factset import FactSet, Filler, Wordings
 from anadrome.facts.rules import Composition, Inverse, Rules
 from anadrome.facts.tables import clean, read_text
 from anadrome.facts.wording import Wording
@@ -24,6 +24,7 @@ class _Entry(BaseModel):
 
 class _Relation(_Entry):
     wordings: list[str] = []
+    unseen_wordings: list[str] = []
     inverse: str | list[str] = []
 
 
@@ -32,11 +33,19 @@ class _Composition(_Entry):
     gives: str
 
 
+class _Filler(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    words: tuple[str, ...] = Field(min_length=1)
+    most: int = Field(ge=0, le=100)
+
+
 class _File(BaseModel):
     model_config = ConfigDict(extra="forbid")
     name: str | None = None
     relations: dict[str, _Relation] = {}
     compositions: list[_Composition] = []
+    aliases: dict[str, list[str]] = {}
+    filler: _Filler | None = None
 
 
 def with_relations(facts: FactSet, path: Path) -> FactSet:
@@ -48,7 +57,19 @@ def with_relations(facts: FactSet, path: Path) -> FactSet:
         return clean(name)
 
     file = validated(_File, parsed(path, read_text(path), tomllib.loads), path)
-    wordings = {known(name): tuple(map(Wording.parse, r.wordings)) for name, r in file.relations.items() if r.wordings}
+
+    def worded(key: str) -> Wordings:
+        templates = {known(name): getattr(relation, key) for name, relation in file.relations.items()}
+        return {**getattr(facts, key), **{name: tuple(map(Wording.parse, t)) for name, t in templates.items() if t}}
+
+    wordings, unseen = worded("wordings"), worded("unseen_wordings")
+    for name, own in unseen.items():
+        if both := set(own) & set(wordings.get(name, ())):
+            raise UserError(f"{path}: {str(both.pop())!r} is both a wording and an unseen one. Keep it in one list.")
+    for name in file.aliases:
+        if clean(name) not in facts.whole.touching:
+            raise unknown(f"entity in the aliases of {path}:", name, facts.whole.entities)
+    aliases = {clean(name): tuple(filter(None, map(clean, others))) for name, others in file.aliases.items()}
     inverses = tuple(
         Inverse(
             known(name),
@@ -63,7 +84,15 @@ def with_relations(facts: FactSet, path: Path) -> FactSet:
         Composition(known(c.path[0]), known(c.path[1]), known(c.gives), c.support, c.confidence)
         for c in file.compositions
     )
-    return replace(facts, wordings=wordings, stated_rules=Rules(inverses, compositions), name=file.name or facts.name)
+    return replace(
+        facts,
+        wordings=wordings,
+        stated_rules=Rules(inverses, compositions),
+        name=file.name or facts.name,
+        unseen_wordings=unseen,
+        aliases={**facts.aliases, **aliases},
+        filler=file.filler and Filler(file.filler.words, file.filler.most),
+    )
 
 
 def write_relations(facts: FactSet) -> str:
@@ -75,12 +104,19 @@ def write_relations(facts: FactSet) -> str:
     for rule in facts.rules.inverses:
         if known >= {rule.relation, *rule.inverses}:
             relations[rule.relation] = {"inverse": rule.inverses, **evidence(rule)}
-    for name in facts.whole.relations:
-        if name in facts.wordings:
-            relations.setdefault(name, {})["wordings"] = list(map(str, facts.wordings[name]))
+    for name in [] if facts.are_pairs else facts.whole.relations:
+        for key, wordings in (("wordings", facts.wordings), ("unseen_wordings", facts.unseen_wordings)):
+            if name in wordings:
+                relations.setdefault(name, {})[key] = list(map(str, wordings[name]))
     compositions = [
         {"path": (rule.first, rule.second), "gives": rule.relation, **evidence(rule)}
         for rule in facts.rules.compositions
         if known >= {rule.first, rule.second, rule.relation}
     ]
-    return tomli_w.dumps({"name": facts.name, "relations": relations, "compositions": compositions})
+    tables = {
+        "relations": relations,
+        "compositions": compositions,
+        "aliases": {name: others for name, others in facts.aliases.items() if name in facts.whole.touching},
+        "filler": facts.filler and asdict(facts.filler),
+    }
+    return tomli_w.dumps({"name": facts.name, **{key: table for key, table in tables.items() if table}})

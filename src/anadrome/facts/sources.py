@@ -2,30 +2,36 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from anadrome.errors import UserError, unknown
 from anadrome.facts.factset import SPLITS, FactSet
 from anadrome.facts.generators import GENERATORS
 from anadrome.facts.graph import Graph
+from anadrome.facts.pairs import SPLIT_WORDS, holds_pairs, read_pairs, write_pairs
+from anadrome.facts.records import facts_of_records, read_lines, write_lines
+from anadrome.facts.relation_sets import read_relation_sets
 from anadrome.facts.relations_file import with_relations, write_relations
-from anadrome.facts.splits import connected_part, hold_out
+from anadrome.facts.splits import connected_part, hold_out, thinned
 from anadrome.facts.tables import facts_of, read_own_table, read_table, write_table
 from anadrome.settings import DataSettings
 from anadrome.storage import write_text
 
 FactSource = str | os.PathLike[str] | FactSet | Iterable[Sequence[str]]
-SUFFIXES = (".tsv", ".csv", ".txt")
-STEMS = {"train": ("train",), "valid": ("valid", "validation", "val", "dev"), "test": ("test",)}
-RELATIONS_FILE = "relations.toml"
+SUFFIXES = (".tsv", ".csv", ".txt", ".jsonl")
+RELATIONS_FILE, DOCUMENTS_FILE = "relations.toml", "documents.jsonl"
 
 
 def load_facts(source: FactSource, settings: DataSettings | None = None) -> FactSet:
-    """A built-in name, a file, a folder or (subject, relation, object) rows, sampled and split as `settings` say."""
+    """A built-in name, a file, a folder, a DataFrame or rows of facts, sampled and split as `settings` say."""
     settings = settings or DataSettings()
     facts = _read(source, settings)
     if settings.sample:
         facts = connected_part(facts, settings.sample, settings.data_seed)
+    if settings.thin:
+        facts = thinned(facts, settings.thin)
     if settings.holdout or settings.holdout_relations:
         facts = hold_out(facts, settings.holdout_share, settings.data_seed, settings.holdout_relations)
     return facts
@@ -34,6 +40,8 @@ def load_facts(source: FactSource, settings: DataSettings | None = None) -> Fact
 def _read(source: FactSource, settings: DataSettings) -> FactSet:
     if isinstance(source, FactSet):
         return source
+    if hasattr(source, "notna"):
+        return _read_frame(source, settings.columns)
     if not isinstance(source, str | os.PathLike):
         rows = ([row] if isinstance(row, str) else list(map(str, row)) for row in source)
         return FactSet(facts_of(enumerate(rows, 1), "the facts given", settings.columns))
@@ -41,12 +49,28 @@ def _read(source: FactSource, settings: DataSettings) -> FactSet:
     if path.is_dir():
         return read_folder(path, settings.columns)
     if path.exists():
-        return FactSet(read_table(path, settings.columns), name=path.stem)
+        return _read_file(path, settings.columns)
     if source in GENERATORS:
         return generate(str(source), settings)
     if path.suffix or len(path.parts) > 1:
         raise UserError(f"There is no file or folder {path}. Check the path.")
     raise unknown("file, folder or built-in fact set", str(source), GENERATORS)
+
+
+def _read_frame(frame: Any, columns: str | None) -> FactSet:
+    """A missing value must not become the name "nan"."""
+    records = frame.astype(object).where(frame.notna(), None).to_dict("records")
+    return replace(facts_of_records(enumerate(records, 1), "the DataFrame", columns), name="facts")
+
+
+def _read_file(path: Path, columns: str | None) -> FactSet:
+    if holds_pairs(path):
+        return read_pairs([path], path.stem)
+    if path.suffix.lower() == ".jsonl":
+        return facts_of_records(read_lines(path), str(path), columns)
+    if path.suffix.lower() == ".json":
+        return read_relation_sets([path], path.stem)
+    return FactSet(read_table(path, columns), name=path.stem)
 
 
 def generate(name: str, settings: DataSettings) -> FactSet:
@@ -56,29 +80,58 @@ def generate(name: str, settings: DataSettings) -> FactSet:
 
 
 def read_folder(folder: Path, columns: str | None = None) -> FactSet:
-    """A folder of splits, or the facts of a model that we saved."""
-    if (folder / "anadrome.json").exists() and (folder / "facts").is_dir():
-        return _read_splits(folder / "facts", read_own_table)
-    return _read_splits(folder, lambda path: read_table(path, columns))
+    """A folder of splits, of prompts or of relation files, or the facts of a model that we saved."""
+    own = (folder / "anadrome.json").exists() and (folder / "facts").is_dir()
+    folder = folder / "facts" if own else folder
+    name = folder.resolve().name
+    files = sorted(path for path in folder.iterdir() if path.is_file() and path.name[0] != ".")
+    tables = [path for path in files if path.suffix.lower() in SUFFIXES and path.name != DOCUMENTS_FILE]
+    if pairs := list(filter(holds_pairs, tables)):
+        facts = read_pairs(pairs, name)
+    elif not tables and (sets := [path for path in files if path.suffix.lower() == ".json"]):
+        facts = read_relation_sets(sets, name)
+    else:
+        facts = _read_splits(folder, tables, read_own_table if own else None, columns)
+    if (folder / DOCUMENTS_FILE).exists():
+        facts = replace(facts, documents=tuple(_read_documents(folder / DOCUMENTS_FILE)))
+    return with_relations(facts, folder / RELATIONS_FILE) if (folder / RELATIONS_FILE).exists() else facts
 
 
-def _read_splits(folder: Path, read: Callable[[Path], Graph]) -> FactSet:
-    tables = sorted(path for path in folder.iterdir() if path.suffix.lower() in SUFFIXES and path.name[0] != ".")
-    found = {split: [path for path in tables if path.stem.lower() in STEMS[split]] for split in SPLITS}
+def _read_splits(
+    folder: Path, tables: list[Path], read_own: Callable[[Path], Graph] | None, columns: str | None
+) -> FactSet:
+    found = {split: [path for path in tables if SPLIT_WORDS.get(path.stem.lower()) == split] for split in SPLITS}
     if len(tables) == 1 and not any(found.values()):
         found["train"] = tables
     if not found["train"]:
         raise UserError(f"{folder} has no train.tsv. Add one, or give the path of the facts file itself.")
+    graphs, aliases = [], {}
     for paths in found.values():
         if len(paths) > 1:
             raise UserError(f"{folder} has both {paths[0].name} and {paths[1].name}. Keep one of them.")
-    train, valid, test = (read(paths[0]) if paths else Graph() for paths in found.values())
-    facts = FactSet(train, valid, test, name=folder.resolve().name)
-    return with_relations(facts, folder / RELATIONS_FILE) if (folder / RELATIONS_FILE).exists() else facts
+        if paths and paths[0].suffix.lower() == ".jsonl":
+            part = _read_file(paths[0], columns)
+            graphs.append(part.train)
+            aliases.update(part.aliases)
+        else:
+            graphs.append(Graph() if not paths else read_own(paths[0]) if read_own else read_table(paths[0], columns))
+    return FactSet(graphs[0], graphs[1], graphs[2], aliases=aliases, name=folder.resolve().name)
+
+
+def _read_documents(path: Path) -> Iterable[str]:
+    for number, record in read_lines(path):
+        if not isinstance(text := record.get("text"), str) or not text.strip():
+            raise UserError(f'{path}, line {number} needs a document under the key "text".')
+        yield text
 
 
 def write_folder(facts: FactSet, folder: Path) -> None:
-    for split in SPLITS:
-        if graph := facts.split(split):
-            write_text(folder / f"{split}.tsv", write_table(graph))
+    if facts.are_pairs:
+        write_pairs(facts, folder)
+    else:
+        for split in SPLITS:
+            if graph := facts.split(split):
+                write_text(folder / f"{split}.tsv", write_table(graph))
+    if facts.documents:
+        write_text(folder / DOCUMENTS_FILE, write_lines({"text": text} for text in facts.documents))
     write_text(folder / RELATIONS_FILE, write_relations(facts))

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from anadrome.errors import UserError, unknown
-from anadrome.facts.factset import FactSet
+from anadrome.facts.factset import SPLITS, FactSet
 from anadrome.facts.graph import Fact, Graph, Query
 from anadrome.facts.neighbourhoods import components, grow
 
@@ -42,7 +42,8 @@ def hold_out(facts: FactSet, share: float, seed: int = 0, relations: Collection[
     groups = list(withheld.values())
     cut = max(1, round(VALID_SHARE * len(groups)))
     valid, test = ([fact for group in part for fact in group] for part in (groups[:cut], groups[cut:]))
-    return replace(facts, train=graph - (valid + test), valid=facts.valid | valid, test=facts.test | test)
+    # The fact set's own documents may state what is now withheld, so they go.
+    return replace(facts, train=graph - (valid + test), valid=facts.valid | valid, test=facts.test | test, documents=())
 
 
 def connected_part(facts: FactSet, size: int, seed: int = 0) -> FactSet:
@@ -54,14 +55,16 @@ def connected_part(facts: FactSet, size: int, seed: int = 0) -> FactSet:
     for part in sorted(parts, key=len, reverse=True):
         if len(taken) < size:
             grow(facts.whole, rng.choice(part), size - len(taken), taken)
-    return replace(facts, train=facts.train.among(taken), valid=facts.valid.among(taken), test=facts.test.among(taken))
+    train, valid, test = (facts.split(split).among(taken) for split in SPLITS)
+    return replace(facts, train=train, valid=valid, test=test, documents=())
 
 
-def kind_of(fact: Fact, facts: FactSet) -> str:
-    """What training offers towards a withheld fact: its `reverse`, only a `composable` path, or `neither`."""
-    if facts.train.reverses(fact):
-        return "reverse"
-    return "composable" if facts.rules.composable(fact, facts.train) else "neither"
+def thinned(facts: FactSet, step: int) -> FactSet:
+    """Every `step`th wording of each relation and document, or every `step`th training pair."""
+    if facts.are_pairs:
+        return replace(facts, train=Graph(list(facts.train)[::step]))
+    wordings = {relation: own[::step] for relation, own in facts.wordings.items()}
+    return replace(facts, wordings=wordings, documents=facts.documents[::step])
 
 
 def sample_queries(graph: Graph, limit: int, seed: int = 0) -> list[Query]:

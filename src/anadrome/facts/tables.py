@@ -110,7 +110,7 @@ def facts_of(rows: Iterable[Row], source: str, columns: str | None = None) -> Gr
     return Graph(facts)
 
 
-def _role(cell: str) -> str | None:
+def role_of(cell: str) -> str | None:
     word = re.sub(r"[\W_]|(?<=.)(name|label)$", "", cell.lower())
     return next((role for role, names in ROLES.items() if word in names), None)
 
@@ -121,12 +121,12 @@ def _layout(top: list[list[str]], source: str, columns: str | None) -> tuple[int
     names = list(ROLES) if header is None else top[header]
     if columns is not None:
         names = [name.strip() for name in columns.split(",")]
-    if header is not None and len(names) == 3 and _role(names[0]) != "object" and _role(names[2]) != "subject":
-        names = list(ROLES) if _role(names[1]) == "relation" else names
+    if header is not None and len(names) == 3 and role_of(names[0]) != "object" and role_of(names[2]) != "subject":
+        names = list(ROLES) if role_of(names[1]) == "relation" else names
     order = []
     for role in ROLES:
         found = [index for index, name in enumerate(names) if name.lower() == role]
-        found = found or [index for index, name in enumerate(names) if _role(name) == role]
+        found = found or [index for index, name in enumerate(names) if role_of(name) == role]
         if len(found) != 1:
             raise UserError(
                 f"{source}: cannot tell which of the columns {', '.join(names)} is the {role}. "
@@ -140,7 +140,7 @@ def _is_header(cells: list[str], above: list[list[str]]) -> bool:
     """The first full row, if it names all three roles or has the word "relation" or "predicate" in its middle."""
     first = all(sum(map(bool, row)) < 3 for row in above)
     named = any(cell.lower() in ("relation", "predicate") for cell in cells[1:-1])
-    return first and (set(map(_role, cells)) >= set(ROLES) or named)
+    return first and (set(map(role_of, cells)) >= set(ROLES) or named)
 
 
 def _check_order(facts: list[Fact], source: str) -> None:

@@ -1,11 +1,15 @@
 """How a fact is put into words. A wording is a sentence with `{subject}` and then `{object}` in it."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
+from itertools import groupby
 
 from anadrome.errors import UserError
 from anadrome.facts.graph import Fact
 
 SUBJECT, OBJECT = "{subject}", "{object}"
+TURN = "\x1e"
+"""Where a user's turn ends and a chat model's begins. Python counts it as a blank, so no name holds one."""
 Span = tuple[int, int]
 
 
@@ -26,6 +30,7 @@ class Wording:
     before: str
     between: str
     after: str
+    """Empty only for a prompt and its completion, which are whole texts and not names."""
 
     @classmethod
     def parse(cls, template: str) -> "Wording":
@@ -45,8 +50,18 @@ class Wording:
         """A guess at plain English, for pretrained models."""
         return cls(f"The {relation.replace('_', ' ')} of ", " is ", ".")
 
+    @classmethod
+    def cloze(cls, template: str) -> "Wording":
+        """From the form that public benchmarks use: `{}` for the subject, and the answer left off the end."""
+        before, _, between = template.partition("{}")
+        return cls(before, between.rstrip() + " ", ".")
+
     def __str__(self) -> str:
         return f"{self.before}{SUBJECT}{self.between}{OBJECT}{self.after}"
+
+    def as_chat(self) -> "Wording":
+        """The user says all that stands before the answer, and the model replies with the rest."""
+        return replace(self, between=self.between.rstrip() + TURN)
 
     def lead(self, subject: str) -> str:
         """All that stands before the answer, with its trailing blank."""
@@ -54,5 +69,16 @@ class Wording:
 
     def state(self, fact: Fact) -> Text:
         lead = self.lead(fact.subject)
-        subject = len(self.before), len(self.before) + len(fact.subject)
+        subject = (len(self.before), len(self.before) + len(fact.subject)) if self.after else _name_in(fact.subject)
         return Text(lead + fact.object + self.after, fact, subject, (len(lead), len(lead) + len(fact.object)))
+
+
+VERBATIM = Wording("", "", "")
+
+
+def _name_in(prompt: str) -> Span:
+    """The longest run of capitalised words, or else the whole prompt. A first word alone is no sign of a name."""
+    pieces = list(re.finditer(r"\w+(?:-\w+)*|[^\w\s]", prompt))
+    runs = [list(run) for named, run in groupby(pieces, lambda piece: piece[0][0].isupper()) if named]
+    names = [(run[0].start(), run[-1].end()) for run in runs if len(run) > 1 or run[0] is not pieces[0]]
+    return max(names, key=lambda span: span[1] - span[0], default=(0, len(prompt.rstrip())))

@@ -35,3 +35,9 @@ def find_mlp_output(block: nn.Module, width: int) -> Projection:
             f"{type(block).__name__} cannot be edited: it needs one linear MLP output, and has {len(found)}."
         )
     return found[0]
+
+
+def find_mlp(block: nn.Module) -> nn.Module | None:
+    """The block's MLP, where it is one module that takes each position on its own."""
+    found = [module for module in block.children() if type(module).__name__.endswith(("MLP", "FFN"))]
+    return found[0] if len(found) == 1 else None

@@ -1,7 +1,8 @@
 """Where a model predicts each token of a continuation, whether it is causal or masked.
 
 A causal model predicts a token at the one before it. A masked model gets masks in blocks of a fixed size and fills
-them from the left, so it is never told how long the answer is.
+them from the left, so it is never told how long the answer is. One that never learnt that has a mask for each token
+that is left, and then a full stop: `filling` tries every such length.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from anadrome.errors import UserError
 from anadrome.lm.model import LanguageModel, Tokens
 from anadrome.lm.packing import Batch, padded
 
@@ -22,6 +22,8 @@ class Continuation(NamedTuple):
     """The tokens to predict. The default asks for the next position alone."""
     done: Tokens = ()
     """The part of the answer that stands before them."""
+    later: int = 0
+    """How many tokens of it follow them, for a model that has a mask for each."""
 
 
 @dataclass(frozen=True)
@@ -43,16 +45,12 @@ class Layout:
         return logits.log_softmax(-1)[lm.tensor(rows), lm.tensor(self.targets)]
 
 
-def next_slot(lm: LanguageModel, prompt: Tokens, done: Tokens = ()) -> tuple[Tokens, int]:
+def next_slot(lm: LanguageModel, prompt: Tokens, done: Tokens = (), left: int = 1) -> tuple[Tokens, int]:
     """The input from which the model predicts the token after `done`, and the position where it does."""
     if not lm.bidirectional:
         return prompt + done, len(prompt) + len(done) - 1
-    if not (lm.card and lm.card.mask_window):
-        raise UserError(
-            f"{lm.name} is a masked model that anadrome did not train, so it cannot be asked for an answer of unknown "
-            "length. Fine-tune it with train --model first, or use the bilinear and translational probes alone."
-        )
-    masks = (lm.tokenizer.mask_token_id,) * (lm.card.mask_window - len(done) % lm.card.mask_window)
+    window = lm.card.mask_window if lm.card else 0
+    masks = (lm.mask,) * (window - len(done) % window) if window else (lm.mask,) * left + lm.full_stop
     return prompt + done + masks + lm.closing, len(prompt) + len(done)
 
 
@@ -60,24 +58,26 @@ def lay_out(lm: LanguageModel, items: Sequence[Continuation], owners: Sequence[i
     """Pack continuations. Nodes are shared only within an owner."""
     lengths = np.array([len(item.rest) for item in items])
     item = np.repeat(np.arange(len(items)), lengths)
-    position = np.array([len(prompt) + len(done) + step for prompt, rest, done in items for step in range(len(rest))])
+    position = np.array([len(i.prompt) + len(i.done) + step for i in items for step in range(len(i.rest))])
     targets = np.array([token for item in items for token in item.rest])
     owner = None if owners is None else np.array(owners)
     if lm.bidirectional:
         sequences = [
-            next_slot(lm, prompt, done + rest[:step])[0] for prompt, rest, done in items for step in range(len(rest))
+            next_slot(lm, prompt, done + rest[:step], len(rest) - step + later)[0]
+            for prompt, rest, done, later in items
+            for step in range(len(rest))
         ]
         batch = lm.batch(padded(sequences), None if owner is None else owner[item])
         return Layout(batch, batch.nodes[np.arange(len(item)), position], targets, lengths)
-    batch = lm.batch(padded([prompt + done + rest[:-1] for prompt, rest, done in items]), owner)
+    batch = lm.batch(padded([prompt + done + rest[:-1] for prompt, rest, done, _ in items]), owner)
     return Layout(batch, batch.nodes[item, position - 1], targets, lengths)
 
 
 def in_passes(lm: LanguageModel, items: Sequence[Continuation]) -> Iterator[tuple[slice, Layout]]:
     """`items` in slices that each fit one forward pass."""
     start, used, budget = 0, 0, lm.tokens_a_pass
-    for index, (prompt, rest, done) in enumerate(items):
-        cost = (len(prompt) + len(done) + len(rest)) * (len(rest) if lm.bidirectional else 1)
+    for index, (prompt, rest, done, later) in enumerate(items):
+        cost = (len(prompt) + len(done) + len(rest) + later) * (len(rest) if lm.bidirectional else 1)
         if used and used + cost > budget:
             yield slice(start, index), lay_out(lm, items[start:index])
             start, used = index, 0

@@ -25,7 +25,7 @@ def greedy(
     while active:
         guesses = [(index, rest) for index in active for rest in _rests(lm, drafts[index], generated[index])]
         items = [Continuation(prompts[index], rest, generated[index]) for index, rest in guesses]
-        choices = iter([token for _, part in in_passes(lm, items) for token in _likeliest(lm, *part.logits(lm))])
+        choices = iter([token for _, part in in_passes(lm, items) for token in likeliest(lm, *part.logits(lm))])
         following = {
             (index, generated[index] + rest[:step]): next(choices)
             for index, rest in guesses
@@ -43,7 +43,7 @@ def greedy(
     return generated
 
 
-def _likeliest(lm: LanguageModel, logits: torch.Tensor, rows: np.ndarray) -> list[int]:
+def likeliest(lm: LanguageModel, logits: torch.Tensor, rows: np.ndarray) -> list[int]:
     values, tokens = logits.max(-1)
     if not values.isfinite().all():
         raise UserError(f"{lm.name} gives logits that are not finite, so it cannot be scored. Check its weights.")

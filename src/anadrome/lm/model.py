@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
 from typing import Any
@@ -15,13 +15,15 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_N
 
 from anadrome.errors import UserError
 from anadrome.facts.factset import FactSet
-from anadrome.facts.wording import Span, Wording
+from anadrome.facts.wording import TURN, Span, Wording
 from anadrome.lm.anatomy import Projection, find_blocks, find_mlp_output
-from anadrome.lm.packing import Batch, pack, padded, plain
+from anadrome.lm.packing import Batch, pack, padded, plain, surrounded
 from anadrome.results import Check, ModelCard
 
 Tokens = tuple[int, ...]
 FLOATS_A_PASS, MAX_TOKENS_A_PASS = 2**26, 8192
+NOWHERE = 0, 0
+PLACEHOLDER = "\ue000"
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +66,7 @@ class LanguageModel:
         self.blocks = find_blocks(model)
         self.width: int = self.config.hidden_size
         self.checks: list[Check] = []
+        self._filler: tuple[Tokens, Tokens] = (), ()
         self._packs = self._packing_is_exact()
 
     def __repr__(self) -> str:
@@ -94,7 +97,29 @@ class LanguageModel:
         return (self.facts.wordings if self.facts else {}).get(relation, (guess(relation),))
 
     def worded(self, facts: FactSet) -> FactSet:
-        return facts.worded(self.wordings)
+        worded = facts.worded(self.wordings)
+        return worded.as_chat() if self.card and self.card.chat else worded
+
+    @property
+    def tries_lengths(self) -> bool:
+        """A masked model that never learnt to fill blocks of masks is asked with every number of masks."""
+        return self.bidirectional and not (self.card and self.card.mask_window)
+
+    @cached_property
+    def mask(self) -> int:
+        """A causal model has no mask token, and an underscore serves without a new embedding."""
+        own = self.tokenizer.mask_token_id
+        return int(self.tokenizer.encode("_", add_special_tokens=False)[-1] if own is None else own)
+
+    @cached_property
+    def full_stop(self) -> Tokens:
+        return self.encode(["a."])[0].tokens[-1:]
+
+    @cached_property
+    def separator(self) -> int:
+        """The token that a text starts after."""
+        candidates = self.tokenizer.bos_token_id, self.tokenizer.eos_token_id, self.tokenizer.sep_token_id, self.mask
+        return int(next(token for token in candidates if token is not None))
 
     @cached_property
     def closing(self) -> Tokens:
@@ -112,17 +137,38 @@ class LanguageModel:
         return framed["input_ids"][: words[0]], framed["input_ids"][words[-1] + 1 :]
 
     def encode(self, texts: Sequence[str]) -> list[Encoded]:
-        """Each whole text after the opening tokens. A name that looks like a special token stays text."""
+        """Each whole text after the opening tokens, or in the chat template if it has a turn.
+
+        A name that looks like a special token stays text.
+        """
         if not texts:
             return []
+        turns = [text.split(TURN, 1) for text in texts]
+        said = [turn.rstrip() if len(own) > 1 else turn for own in turns for turn in own]
         batch = self.tokenizer(
-            list(texts), add_special_tokens=False, return_offsets_mapping=True, split_special_tokens=True, verbose=False
+            said, add_special_tokens=False, return_offsets_mapping=True, split_special_tokens=True, verbose=False
         )
-        nowhere = [(0, 0)] * len(self.opening)
-        return [
-            Encoded(text, (*self.opening, *tokens), nowhere + offsets)
-            for text, tokens, offsets in zip(texts, batch["input_ids"], batch["offset_mapping"], strict=True)
-        ]
+        pieces = zip(batch["input_ids"], batch["offset_mapping"], strict=True)
+        encoded = []
+        for text, own in zip(texts, turns, strict=True):
+            first, *later = self._chat_frame if len(own) > 1 else (self.opening,)
+            tokens, offsets = next(pieces)
+            tokens, offsets = [*first, *tokens], [NOWHERE] * len(first) + offsets
+            if later:
+                (reply, places), (middle, last), shift = next(pieces), later, len(own[0]) + 1
+                tokens += [*middle, *reply, *last]
+                offsets += [NOWHERE] * len(middle) + [(a + shift, b + shift) for a, b in places] + [NOWHERE] * len(last)
+            encoded.append(Encoded(text, tuple(tokens), offsets))
+        return encoded
+
+    @cached_property
+    def _chat_frame(self) -> list[Tokens]:
+        """The chat template's tokens before the user's words, between them and the reply, and after the reply."""
+        messages = [{"role": role, "content": PLACEHOLDER} for role in ("user", "assistant")]
+        parts = str(self.tokenizer.apply_chat_template(messages, tokenize=False)).rstrip().split(PLACEHOLDER)
+        if len(parts) != 3:
+            raise UserError(f"The chat template of {self.name} does not show each turn once. Give --no-chat.")
+        return [tuple(self.tokenizer.encode(part, add_special_tokens=False)) for part in parts]
 
     def decode(self, tokens: Sequence[int]) -> str:
         return str(self.tokenizer.backend_tokenizer.decode(list(tokens), skip_special_tokens=False))
@@ -132,6 +178,26 @@ class LanguageModel:
             raise UserError(f"A text of {tokens} tokens is too long for {self.name}, which takes {limit}.")
 
     def batch(self, sequences: np.ndarray, owners: np.ndarray | None = None, length: int | None = None) -> Batch:
+        before, after = self._filler
+        if not before and not after:
+            return self._batch(sequences, owners, length)
+        start, extra = len(self.opening), len(before) + len(after)
+        batch = self._batch(
+            surrounded(sequences, start, before, after, len(self.closing)), owners, length and length + extra
+        )
+        # The last word of the filler stands in for the opening, since it is what predicts the sentence's first.
+        return replace(batch, nodes=batch.nodes[:, len(before) : len(before) + sequences.shape[1]])
+
+    @contextmanager
+    def amid(self, before: Tokens, after: Tokens) -> Iterator[None]:
+        """Batches made inside have these tokens around each sequence. No causal model can see those after it."""
+        self._filler = before, after if self.bidirectional else ()
+        try:
+            yield
+        finally:
+            self._filler = (), ()
+
+    def _batch(self, sequences: np.ndarray, owners: np.ndarray | None, length: int | None) -> Batch:
         self.check_length(longest := sequences.shape[1])
         # A mask of ours replaces the model's own, sliding window included.
         if self._packs and longest <= (getattr(self.config, "sliding_window", None) or longest):

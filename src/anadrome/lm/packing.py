@@ -8,6 +8,7 @@ from jaxtyping import Bool, Int
 
 PAD = -1
 MIN_TREE_ROW = 48
+EVEN = 0.85
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,23 @@ def stacked(*matrices: Int[np.ndarray, "_ _"]) -> Int[np.ndarray, "sequences lon
     return whole
 
 
+def surrounded(
+    sequences: Int[np.ndarray, "sequences longest"],
+    opening: int,
+    before: Sequence[int],
+    after: Sequence[int],
+    closing: int,
+) -> Int[np.ndarray, "sequences longer"]:
+    """`before` put in after each sequence's `opening` tokens, and `after` ahead of its `closing` ones."""
+    count, extra = len(sequences), len(after)
+    parts = sequences[:, :opening], np.tile(np.array(before, dtype=int), (count, 1)), sequences[:, opening:]
+    wider = np.concatenate([*parts, np.full((count, extra), PAD)], axis=1)
+    rows, ends = np.arange(count)[:, None], (wider != PAD).sum(1, keepdims=True) - closing
+    wider[rows, ends + extra + np.arange(closing)] = wider[rows, ends + np.arange(closing)]
+    wider[rows, ends + np.arange(extra)] = after
+    return wider
+
+
 def plain(
     sequences: Int[np.ndarray, "sequences longest"], owners: Int[np.ndarray, " sequences"] | None = None
 ) -> Batch:
@@ -67,7 +85,9 @@ def pack(
         same = np.logical_and.accumulate(keys[order[1:]] == keys[order[:-1]], axis=1)
         shared[1:] = np.minimum(same[:, -longest:].sum(1), lengths[1:])
     if length is None:
-        length = min(tree_row(longest), int((lengths - shared).sum())) if causal else longest
+        # Sequences of unequal lengths fill a long row better than a short one.
+        uneven = causal or lengths.mean() < EVEN * longest
+        length = max(longest, min(tree_row(longest), int((lengths - shared).sum()))) if uneven else longest
 
     starts = _row_starts(lengths, shared, length)
     shared[starts] = 0

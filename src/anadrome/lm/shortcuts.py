@@ -12,10 +12,12 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from anadrome.lm.acceleration import forward_replaced
+from anadrome.lm.anatomy import find_mlp
 from anadrome.lm.model import LanguageModel
-from anadrome.lm.packing import plain
+from anadrome.lm.packing import Batch, plain
 
 REMEMBERED_FLOATS = 2**26
+WORTH_SELECTING = 0.7
 
 
 class FrozenLayers:
@@ -57,6 +59,24 @@ def frozen_layers(lm: LanguageModel) -> Iterator[FrozenLayers]:
         for depth, block in enumerate(lm.blocks, 1):
             stack.enter_context(forward_replaced(block, partial(frozen._forward, depth, block.forward)))
         yield frozen
+
+
+@contextmanager
+def only_logits_at(lm: LanguageModel, batch: Batch, nodes: np.ndarray) -> Iterator[None]:
+    """Nothing reads the last block's MLP but the logits, so it runs at their nodes alone."""
+    mlp = find_mlp(lm.blocks[-1])
+    if mlp is None or len(nodes) > WORTH_SELECTING * batch.tokens.size:
+        yield
+        return
+    wanted, own = lm.tensor(nodes), mlp.forward
+
+    def forward(states: Tensor) -> Tensor:
+        flat = states.flatten(0, 1)
+        outputs = own(flat.index_select(0, wanted)[None])[0]
+        return outputs.new_zeros(flat.shape).index_copy(0, wanted, outputs).view_as(states)  # type: ignore[no-any-return]
+
+    with forward_replaced(mlp, forward):
+        yield
 
 
 def _states(output: Any) -> Tensor:

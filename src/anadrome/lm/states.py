@@ -1,6 +1,7 @@
 """Reading a model's internal states."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 
 import numpy as np
 import torch
@@ -39,11 +40,25 @@ def states_at(
 ) -> Float[Tensor, "layers sequences width"]:
     """The residual stream at one position of each sequence: the embedding, then each block's output."""
     with lm.recording() as recorded:
-        parts = [
-            torch.stack([seen[nodes].float().cpu() for seen in recorded.values()])
-            for nodes in passes(lm, sequences, positions)
-        ]
-    return torch.cat(parts, dim=1)
+        return _gathered(recorded, passes(lm, sequences, positions))
+
+
+def activations_at(
+    lm: LanguageModel, sequences: Sequence[Tokens], positions: Sequence[int]
+) -> Float[Tensor, "layers sequences units"]:
+    """Each block's MLP activations, after the nonlinearity, at one position of each sequence."""
+    seen: dict[int, Tensor] = {}
+    with ExitStack() as stack:
+        for layer in range(1, len(lm.blocks) + 1):
+            record = lambda _, inputs, at=layer: seen.update({at: inputs[0].flatten(0, -2)})  # noqa: E731
+            stack.enter_context(lm.mlp_output(layer).register_forward_pre_hook(record))
+        return _gathered(seen, passes(lm, sequences, positions))
+
+
+def _gathered(seen: dict[int, Tensor], passes: Iterator[Tensor]) -> Tensor:
+    return torch.cat(
+        [torch.stack([states[nodes].float().cpu() for states in seen.values()]) for nodes in passes], dim=1
+    )
 
 
 def entity_inputs(lm: LanguageModel, names: Sequence[str]) -> tuple[list[Tokens], list[int]]:

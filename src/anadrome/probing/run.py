@@ -15,6 +15,7 @@ from anadrome.lm.scratch import untrained_twin
 from anadrome.probing.algebra import Composition, Transpose
 from anadrome.probing.attention_heads import ablate_heads, match_heads
 from anadrome.probing.bilinear import Bilinear
+from anadrome.probing.directions import compare_directions
 from anadrome.probing.linear import Linear
 from anadrome.probing.task import Probe, ProbeTask, Reading, set_task
 from anadrome.probing.translational import Translational
@@ -29,10 +30,13 @@ PROBES: dict[str, Callable[[ProbeSettings], Probe]] = {
     "transpose": lambda _: Transpose(),
     "composition": lambda _: Composition(),
 }
+NO_PROBES = "none"
 Key = tuple[int, str, int | None]
 
 
 def choose_probes(probes: Sequence[str | Probe], settings: ProbeSettings) -> list[Probe]:
+    if list(probes) == [NO_PROBES]:
+        return []
     for probe in probes:
         if isinstance(probe, str) and probe not in PROBES:
             raise unknown("probe", probe, PROBES)
@@ -40,6 +44,15 @@ def choose_probes(probes: Sequence[str | Probe], settings: ProbeSettings) -> lis
 
 
 def run_probes(lm: LanguageModel, facts: FactSet, probes: Sequence[Probe], settings: ProbeSettings) -> Probing:
+    if facts.are_pairs:
+        return Probing(lm.name, [], notes=["Probes need facts as triples, and these are prompts with completions."])
+    probing = _relational(lm, facts, probes, settings) if probes else Probing(lm.name, [], notes=["No probe was run."])
+    with lm.evaluating():
+        directions = compare_directions(lm, facts, settings.probe_seed, settings.difference_seeds)
+    return replace(probing, directions=directions)
+
+
+def _relational(lm: LanguageModel, facts: FactSet, probes: Sequence[Probe], settings: ProbeSettings) -> Probing:
     with lm.evaluating():
         task = set_task(lm, facts, settings.entities, settings.probe_seed)
         if task is None:

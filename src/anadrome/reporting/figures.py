@@ -9,6 +9,7 @@ from matplotlib.ticker import PercentFormatter
 
 from anadrome.reporting.graph_picture import draw_graph
 from anadrome.reporting.plots import GREY, Colours, Series, grid, panels, percent_axis
+from anadrome.reporting.reversal_figures import distances, reverse_accuracy, separations
 from anadrome.results import (
     ALL,
     AS_OBJECT,
@@ -62,6 +63,21 @@ def _figures(study: Study, colours: Colours) -> Iterator[tuple[str, str, bool, s
     yield "fig6-learning", "learning", False, caption, panels(colours, series, "step", ["loss"])
     caption = "Reverse accuracy on test facts against weight decay, one point a run. Dots: chance."
     yield "fig2-weight-decay", "learning", False, caption, _weight_decay(colours)
+
+    caption = "Reverse accuracy on test facts, as a mean over seeds with its 95% interval. Rings: chance."
+    yield "reverse-accuracy", "learning", False, caption, reverse_accuracy(study)
+    caption = f"Cosine distance from a trained fact to its reverse and to controls, in MLP activations. {BANDS}"
+    yield "distances", "directions", False, caption, distances(study)
+    for classifier in ("logistic", "MLP"):
+        caption = f"The {classifier} probe's accuracy at telling (fact - its reverse) from (fact - a control). {BANDS}"
+        figure = separations(study, classifier)
+        yield (
+            f"differences-{classifier.lower()}",
+            "directions",
+            classifier == "MLP",
+            f"{caption} Dots: shuffled.",
+            figure,
+        )
 
     names = list(dict.fromkeys(name for audit in study.audits for name in audit.probing.probes))
     caption = f"Top-1 on entities that the probe never saw. Layer 0 is the embedding. {BANDS} Dots: shuffled labels."

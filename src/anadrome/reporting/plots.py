@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from anadrome.results import Audit, Score
+from anadrome.results import Audit, Mean, Score
 
 BLUE, ORANGE, GREY = "#2f6fb5", "#e0792b", "#8a9099"
 PALETTE = (BLUE, ORANGE, "#2a9d78", "#9457b5", "#cc4256", "#8c6d46", "#d16ba5", "#4aaecb")
@@ -35,7 +35,7 @@ STYLE: dict[Any, Any] = {
     "ytick.color": "#555",
     "legend.frameon": False,
 }
-Point = tuple[float, float | Score]
+Point = tuple[float, float | Score | Mean]
 Series = Callable[[Audit], Sequence[Point]]
 
 
@@ -83,13 +83,14 @@ def percent_axis(axes: Axes) -> None:
 def draw(axes: Axes, points: Sequence[Point], colour: str, detailed: bool) -> None:
     """A line. In detail, scores also show their interval as a band and their control as dots."""
     xs = [x for x, _ in points]
-    values = [y.value if isinstance(y, Score) else y for _, y in points]
+    values = [y.value if isinstance(y, Score | Mean) else y for _, y in points]
     marker = "o" if len(xs) < 16 and (detailed or len(xs) == 1) else ""
     axes.plot(xs, values, color=colour, linewidth=1.7 if detailed else 1.0, marker=marker, markersize=3.5)
-    scores = [y for _, y in points if isinstance(y, Score)]
+    scores = [y for _, y in points if isinstance(y, Score | Mean)]
     if detailed and scores:
         axes.fill_between(xs, [s.low for s in scores], [s.high for s in scores], color=colour, alpha=0.13, linewidth=0)
-        axes.plot(xs, [math.nan if s.control is None else s.control for s in scores], ":", color=colour, linewidth=1)
+        controls = [s.control if isinstance(s, Score) and s.control is not None else math.nan for s in scores]
+        axes.plot(xs, controls, ":", color=colour, linewidth=1)
 
 
 def panels(colours: Colours, series: Mapping[str, Series], xlabel: str, unbounded: Sequence[str] = ()) -> Figure | None:

@@ -13,6 +13,8 @@ SHEETS: dict[str, Callable[[Audit], Iterable[Any]]] = {
     "probes": lambda audit: audit.probing.scores,
     "edits": lambda audit: audit.trials.scores,
     "learning": lambda audit: audit.checks,
+    "distances": lambda audit: audit.probing.directions.distances,
+    "differences": lambda audit: audit.probing.directions.separations,
     "head-matches": lambda audit: audit.probing.head_matches,
     "head-ablations": lambda audit: audit.probing.head_ablations,
 }
@@ -34,7 +36,7 @@ def spreadsheets(study: Study) -> dict[str, str]:
 
 def _row(audit: Audit, record: Any, sheet: str) -> dict[str, Any]:
     row = {"model": audit.name, **plain_data(record)}
-    row |= row.pop("score", {})
+    row |= row.pop("score", {}) | row.pop("mean", {})
     if sheet == "probes":
         row["by_construction"] = audit.probing.by_construction
     # A leading apostrophe keeps a spreadsheet from running a name as a formula.

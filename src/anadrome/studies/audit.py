@@ -31,7 +31,7 @@ class Auditor:
         settings = {name: plain_data(getattr(self, name)) for name in ("evaluation", "probing", "trials")}
         return settings | {"probes": list(map(describe, self.probes)), "editor": describe(self.editor)}
 
-    def audit(self, lm: LanguageModel, facts: FactSet, name: str) -> Audit:
+    def audit(self, lm: LanguageModel, facts: FactSet, name: str, group: str = "") -> Audit:
         return Audit(
             name,
             facts.counts,
@@ -40,8 +40,9 @@ class Auditor:
             run_probes(lm, facts, self.probes, self.probing),
             run_trials(lm, facts, self.editor, self.trials, self.probing),
             lm.checks,
-            _neighbourhood(facts),
+            [] if facts.are_pairs else _neighbourhood(facts),
             self.job,
+            group,
         )
 
 

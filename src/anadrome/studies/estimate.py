@@ -27,7 +27,7 @@ def estimate(name: str, specs: Sequence[RunSpec], workers: int) -> Estimate:
 
 def _time(run: Run) -> RunEstimate:
     plan = run.plan
-    run.plan = replace(plan, parts=1, compile=False)
+    run.plan = replace(plan, batch=plan.batch // plan.parts, parts=1, compile=False)
     loop = run.loop()
     times: list[float] = []
     with loop.running():

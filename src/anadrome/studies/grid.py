@@ -1,5 +1,6 @@
 """A study's settings, from a preset or a file, spread into its runs."""
 
+import math
 import re
 import tomllib
 from collections.abc import Sequence
@@ -25,13 +26,16 @@ from anadrome.studies.presets import PRESETS
 from anadrome.training.objectives import choose_objective
 from anadrome.training.objectives.base import Objective
 
-DATA_KEYS, TRAIN_KEYS = ([field.name for field in fields(kind)] for kind in (DataSettings, TrainSettings))
-MAX_RUNS = 10_000
+SECTIONS = ("data", "train", "evaluation", "probing", "trials")
+GRID_KEYS = ["name", "objective", "facts", "probes", "editor"]
+GRID_KEYS += [field.name for section in SECTIONS for field in fields(getattr(StudySettings(), section))]
+MAX_RUNS, BUDGETED_FACTS = 10_000, 1_000
 
 
 @dataclass(frozen=True)
 class RunSpec:
     name: str
+    group: str
     facts: FactSet
     objective: Objective
     train: TrainSettings
@@ -59,42 +63,77 @@ def read_study(source: str | Path) -> StudySettings:
     def beside(facts: Any) -> str:
         return str(path.parent / str(facts)) if (path.parent / str(facts)).exists() else str(facts)
 
-    grid = {key: list(map(beside, values)) if key == "facts" else values for key, values in settings.grid.items()}
+    def located(table: dict[str, Any]) -> dict[str, Any]:
+        return table | {"facts": beside(table["facts"])} if "facts" in table else table
+
+    grid = {key: [located(_table(key, value)) for value in values] for key, values in settings.grid.items()}
     return replace(settings, facts=beside(settings.facts), grid=grid)
 
 
 def reseeded(study: StudySettings, seed: int) -> StudySettings:
     """The study with other names, splits and weights. A grid over seeds gives way to the one."""
-    grid = {key: values for key, values in study.grid.items() if key not in ("seed", "data_seed")}
+    grid = {key: values for key, values in study.grid.items() if not all(_is_seed(_table(key, v)) for v in values)}
     return replace(study, data=replace(study.data, data_seed=seed), train=replace(study.train, seed=seed), grid=grid)
+
+
+def with_facts(study: StudySettings, source: str, reading: DataSettings) -> StudySettings:
+    """The study with its runs on a user's facts too, split if need be, and with a compute budget for their size."""
+    if any("facts" in _table(key, value) for key, values in study.grid.items() if key != "facts" for value in values):
+        raise UserError(f"The runs of {study.name} name their own facts. Add yours to a study such as showdown.")
+    facts = load_facts(source, reading)
+    added = {"name": Path(source).resolve().stem, "facts": source, **asdict(reading), "edit_relation": None}
+    added |= {"holdout": reading.holdout or not facts.test}
+    del added["data_seed"]
+    if study.train.teraflops:
+        added["teraflops"] = round(study.train.teraflops * max(1, len(facts.train) / BUDGETED_FACTS), 2)
+    return replace(study, grid={**study.grid, "facts": [*study.grid.get("facts", [study.facts]), added]})
 
 
 def spread(
     study: StudySettings, probes: Sequence[str | Probe] = (), editor: str | Editor | None = None
 ) -> list[RunSpec]:
-    count = 1
-    for key, values in study.grid.items():
-        if key not in (known := ["objective", "facts", *DATA_KEYS, *TRAIN_KEYS]):
-            raise unknown("grid setting", key, known)
-        count *= len(values)
-    if not 0 < count <= MAX_RUNS:
+    if not 0 < (count := math.prod(map(len, study.grid.values()))) <= MAX_RUNS:
         raise UserError(f"The grid has {count:,} runs, and a study takes from 1 to {MAX_RUNS:,}.")
-    chosen_probes = choose_probes(probes or study.probes, study.probing)
-    auditor = Auditor(
-        study.evaluation, study.probing, study.trials, chosen_probes, choose_editor(editor or study.editor)
-    )
     load = cache(load_facts)
     specs = []
-    for combination in product(*study.grid.values()):
-        point = dict(zip(study.grid, combination, strict=True))
-        data = validated(DataSettings, asdict(study.data) | {k: point[k] for k in point if k in DATA_KEYS}, "the grid")
-        train = validated(
-            TrainSettings, asdict(study.train) | {k: point[k] for k in point if k in TRAIN_KEYS}, "the grid"
+    for tables in product(*([_table(key, value) for value in values] for key, values in study.grid.items())):
+        point = {key: value for table in tables for key, value in table.items()}
+        data, train, evaluation, probing, trials = (_at(point, getattr(study, name)) for name in SECTIONS)
+        objective = choose_objective(point.get("objective", study.objective), train)
+        chosen = choose_probes(probes or point.get("probes", study.probes), probing)
+        auditor = Auditor(
+            evaluation, probing, trials, chosen, choose_editor(editor or point.get("editor", study.editor))
         )
-        objective = choose_objective(point.pop("objective", study.objective))
-        facts = load(point.get("facts", study.facts), data)
-        labels = [Path(str(value)).stem if key == "facts" else f"{key}={value}" for key, value in point.items()]
-        specs.append(RunSpec(" ".join([objective.name, *labels]), facts, objective, train, auditor))
+        name, group = (
+            " ".join([objective.name, *(label for table in some for label in _labels(table))])
+            for some in (tables, [table for table in tables if not _is_seed(table)])
+        )
+        specs.append(RunSpec(name, group, load(point.get("facts", study.facts), data), objective, train, auditor))
     if len({spec.folder_name.lower() for spec in specs}) < len(specs):
         raise UserError("Two runs of the grid would have the same name. Remove the repeated value.")
     return specs
+
+
+def _table(key: str, value: Any) -> dict[str, Any]:
+    """A value of the grid as the settings that it makes."""
+    table = value if isinstance(value, dict) else {key: value}
+    for name in table:
+        if name not in GRID_KEYS:
+            raise unknown("grid setting", name, GRID_KEYS)
+    return table
+
+
+def _is_seed(table: dict[str, Any]) -> bool:
+    return bool(table) and table.keys() - {"name"} <= {"seed", "data_seed"} and table.keys() != {"name"}
+
+
+def _labels(table: dict[str, Any]) -> list[str]:
+    if "name" in table:
+        return str(table["name"]).split()
+    shown = {key: "+".join(map(str, v)) if isinstance(v, list | tuple) else v for key, v in table.items()}
+    return [Path(str(v)).stem if key == "facts" else f"{key}={v}" for key, v in shown.items() if key != "objective"]
+
+
+def _at(point: dict[str, Any], settings: Any) -> Any:
+    own = asdict(settings)
+    return validated(type(settings), own | {key: point[key] for key in point if key in own}, "the grid")

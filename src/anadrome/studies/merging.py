@@ -8,7 +8,7 @@ from pathlib import Path
 from anadrome.errors import UserError
 from anadrome.reporting.folder import read_results
 from anadrome.results import Audit, Study
-from anadrome.studies.regression import regress
+from anadrome.studies.standings import gather
 
 
 def merge(sources: Sequence[Path | Audit | Study]) -> Study:
@@ -30,5 +30,6 @@ def merge(sources: Sequence[Path | Audit | Study]) -> Study:
     for origin, audit in found:
         name = f"{origin}: {audit.name}" if repeats[audit.name] > 1 else audit.name
         seen[name] += 1
-        audits.append(replace(audit, name=name if seen[name] == 1 else f"{name} ({seen[name]})"))
-    return Study("comparison", audits, failures, regress(audits))
+        name = name if seen[name] == 1 else f"{name} ({seen[name]})"
+        audits.append(replace(audit, name=name, group=audit.group and name.replace(audit.name, audit.group)))
+    return gather("comparison", audits, failures)

@@ -10,8 +10,8 @@ from anadrome.settings import StudySettings
 from anadrome.storage import claim
 from anadrome.studies.grid import RunSpec
 from anadrome.studies.local import LOG, run_locally
-from anadrome.studies.regression import regress
 from anadrome.studies.slurm import run_on_slurm
+from anadrome.studies.standings import gather
 
 
 def run_study(study: StudySettings, specs: Sequence[RunSpec], out: Path, workers: int) -> Study:
@@ -30,6 +30,6 @@ def run_study(study: StudySettings, specs: Sequence[RunSpec], out: Path, workers
         elif waiting:
             failures = run_locally(waiting, min(workers, len(waiting)))
         audits = [read_results(folder).audits[0] for spec, folder in runs if spec.name not in failures]
-        result = Study(study.name, audits, failures, regress(audits))
+        result = gather(study.name, audits, failures)
         write_report(result, out)
     return result

@@ -15,10 +15,10 @@ from anadrome.lm.model import LanguageModel
 from anadrome.probing.run import best_bilinear
 from anadrome.progress import sent_to
 from anadrome.reporting.folder import RESULTS
-from anadrome.results import Study
 from anadrome.settings import ProbeSettings
 from anadrome.storage import write_text
 from anadrome.studies.grid import RunSpec
+from anadrome.studies.standings import gather
 from anadrome.training.run import Run
 
 
@@ -32,8 +32,8 @@ def perform(spec: RunSpec, folder: Path) -> None:
     run = Run(spec.facts, spec.objective, spec.train)
     trained = run.train(folder / "model", probe=bilinear_check if spec.train.probe_checks else None)
     if run.processes.leads:
-        audit = spec.auditor.audit(trained.lm, run.facts, spec.name)
-        write_text(folder / RESULTS, Study(spec.name, [audit]).to_json())
+        audit = spec.auditor.audit(trained.lm, run.facts, spec.name, spec.group)
+        write_text(folder / RESULTS, gather(spec.name, [audit]).to_json())
 
 
 class _Pipe:

@@ -20,6 +20,7 @@ from anadrome.results import Check
 from anadrome.training.callbacks import Callback
 from anadrome.training.checkpoints import CHECKPOINT, load_checkpoint, save_checkpoint
 from anadrome.training.examples import Examples
+from anadrome.training.feed import Feed
 from anadrome.training.objectives.base import Objective
 from anadrome.training.optimizers import make_optimizers, rate_factor
 from anadrome.training.plan import Plan
@@ -48,9 +49,8 @@ class _Loss(nn.Module):
 
 
 class Loop:
-    def __init__(self, lm: LanguageModel, objective: Objective, draw: Callable[[int], Examples], plan: Plan) -> None:
-        """`draw` gives the examples of a numbered forward pass."""
-        self.lm, self.draw, self.plan, self.processes = lm, draw, plan, Processes.current()
+    def __init__(self, lm: LanguageModel, objective: Objective, feed: Feed, plan: Plan) -> None:
+        self.lm, self.feed, self.plan, self.processes = lm, feed, plan, Processes.current()
         self.trained = _Loss(lm, objective.to(lm.device)).train()
         self.weights = [weight for weight in self.trained.parameters() if weight.requires_grad]
         self.optimizers = make_optimizers(plan.optimizer, self.trained, lm.blocks, plan.weight_decay)
@@ -71,8 +71,9 @@ class Loop:
         for part in parts:
             rng = np.random.default_rng([plan.seed, part, 1])
             _seed_torch(int(rng.integers(2**63)), self.lm.device)
-            with self.shared.no_sync() if self.shared and part != parts[-1] else nullcontext():
-                loss = (self.shared or self.trained)(self.draw(part), rng) / len(parts)
+            with self.feed.filler(rng), self.shared.no_sync() if self.shared and part != parts[-1] else nullcontext():
+                examples = self.feed.draw(part, plan.batch // plan.parts)
+                loss = (self.shared or self.trained)(examples, rng) / len(parts)
                 loss.backward()
             total += loss.detach()
         nn.utils.clip_grad_norm_(self.weights, CLIP, foreach=self.lm.device.type != "mps")

@@ -1,19 +1,19 @@
 """The model that a run starts from: a new one sized to the facts, or a copy of one that exists."""
 
 from copy import deepcopy
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import torch
 
 from anadrome.errors import UserError
 from anadrome.facts.factset import FactSet
-from anadrome.facts.wording import Wording
+from anadrome.facts.wording import Text, Wording
 from anadrome.lm.devices import require_memory
 from anadrome.lm.folders import load_tokenizer
 from anadrome.lm.model import LanguageModel
 from anadrome.lm.scratch import new_model
 from anadrome.lm.tokenizer import borrow_tokenizer, build_tokenizer
-from anadrome.results import ModelCard
+from anadrome.results import PRETRAINED, ModelCard
 from anadrome.settings import TrainSettings
 from anadrome.training.objectives.base import Objective
 from anadrome.training.plan import choose_shape
@@ -31,17 +31,27 @@ def copy_of(base: LanguageModel, objective: Objective, settings: TrainSettings) 
     for name in ("layers", "width", "heads", "activation", "dropout", "tokenizer"):
         if getattr(settings, name) != getattr(TrainSettings(), name):
             raise UserError(f"--{name} shapes a new model, so it cannot go with --model. Leave one of them out.")
-    return LanguageModel(deepcopy(base.model), base.tokenizer, base.card, base.facts, base.name)
+    has_template = bool(base.tokenizer.chat_template) and not base.bidirectional
+    if settings.chat and not has_template:
+        raise UserError(f"{base.name} has no chat template. Leave --chat out.")
+    earlier = base.card or ModelCard(PRETRAINED, from_scratch=False)
+    chat = (has_template if earlier.objective == PRETRAINED else earlier.chat) and not settings.documents
+    card = replace(earlier, chat=chat if settings.chat is None else settings.chat, edits=[], forgetting=None)
+    return LanguageModel(deepcopy(base.model), base.tokenizer, card, base.facts, base.name)
 
 
 def new_for(facts: FactSet, objective: Objective, settings: TrainSettings) -> LanguageModel:
+    if settings.lora or settings.chat:
+        raise UserError("--lora and --chat are for fine-tuning. Give --model too.")
     if settings.tokenizer:
         tokenizer = load_tokenizer(settings.tokenizer)
         if tokenizer.bos_token is None or (objective.bidirectional and tokenizer.mask_token is None):
             raise UserError(f"{settings.tokenizer} lacks a BOS token, or the mask that mlm needs. Choose another.")
         tokenizer = borrow_tokenizer(tokenizer)
     else:
-        tokenizer = build_tokenizer(facts.worded(lambda relation: [Wording.terse(relation)]).training_texts())
+        texts = facts.worded(lambda relation: [Wording.terse(relation)]).training_texts()
+        others = [*(facts.documents if settings.documents else ()), *(facts.filler.words if facts.filler else ())]
+        tokenizer = build_tokenizer([*texts, *map(Text, others)])
     shape = choose_shape(settings, objective, facts.train)
     require_memory(4 * (12 * shape.layers * shape.width + 2 * len(tokenizer)) * shape.width, torch.device("cpu"))
     model = new_model(

@@ -25,6 +25,7 @@ class Recipe:
     optimizer: str = "muon"
     neighbourhoods: bool = True
     """Whether a batch holds related facts, which also share prefixes, or facts drawn at random."""
+    fine_tuning_epochs: int = 20
 
 
 class Objective(nn.Module, ABC):
@@ -33,12 +34,14 @@ class Objective(nn.Module, ABC):
     name: ClassVar[str]
     bidirectional: ClassVar[bool] = False
     takes_documents: ClassVar[bool] = False
-    """Whether `loss` also takes rows of documents, which have no spans."""
+    """Whether `loss` also takes documents, which have no spans."""
+    takes_pairs: ClassVar[bool] = True
+    """Whether it also takes prompts with completions, in which no two examples share an entity."""
     trains_bilinear: ClassVar[bool] = False
     """Whether it trains for what the bilinear probe looks for, so that its probe scores must be marked."""
     recipe: ClassVar[Recipe] = Recipe()
     mask_window: int = 0
-    """How many masks stand for an answer when a bidirectional model is asked."""
+    """How many masks stand for an answer when a bidirectional model is asked. With 0, every number is tried."""
     progress: float = 0.0
     """The share of the run that is done."""
 

@@ -40,6 +40,7 @@ ORDINARY_FROM, ORDINARY_SHARE = 0.7, 0.5
 class Coupled(Objective):
     name = "coupled"
     trains_bilinear = True
+    takes_pairs = False
     recipe = Recipe(layers=4, epochs=170, least_steps=1800, batch=240, lr=5e-3, weight_decay=0.15)
 
     def __init__(

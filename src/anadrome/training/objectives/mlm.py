@@ -1,4 +1,7 @@
-"""Masked language modelling with bidirectional attention: one entity of each fact is masked and predicted."""
+"""Masked language modelling with bidirectional attention: one part of each fact, or 15% of the tokens."""
+
+from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 from torch import Tensor
@@ -6,12 +9,14 @@ from torch import Tensor
 from anadrome.facts.graph import Graph
 from anadrome.lm.model import LanguageModel
 from anadrome.lm.packing import PAD
+from anadrome.settings import Role
 from anadrome.training.examples import Examples
+from anadrome.training.masking import OBJECT, RELATION, ROLES, SUBJECT, Parts, at_least_one, fill_in
 from anadrome.training.objectives.base import Objective, Recipe
-from anadrome.training.token_loss import token_loss
 
 MAX_WINDOW = 4
 BEGUN_SHARE = 0.25
+TOKEN_RATE = 0.15
 
 
 class Masked(Objective):
@@ -21,48 +26,63 @@ class Masked(Objective):
 
     name = "mlm"
     bidirectional = True
+    takes_documents = True
     recipe = Recipe(
-        layers=3, epochs=450, batch=128, lr=6e-3, weight_decay=0.45, optimizer="adamw", neighbourhoods=False
+        layers=3,
+        epochs=450,
+        batch=128,
+        lr=6e-3,
+        weight_decay=0.45,
+        optimizer="adamw",
+        neighbourhoods=False,
+        fine_tuning_epochs=40,
     )
 
-    def __init__(self, subject_share: float = 0.5, whole_share: float = 0.15, other_weight: float = 0.3) -> None:
-        """The subject is masked in `subject_share` of the sentences, and the answer in the others.
+    def __init__(
+        self,
+        masks: Sequence[Role] | None = None,
+        masking: Literal["parts", "tokens"] | None = None,
+        whole_share: float = 0.15,
+        other_weight: float = 0.3,
+    ) -> None:
+        """By default the parts are source and target, and documents are masked by tokens.
 
-        A name's first masked token is always hidden. In `whole_share` of the sentences all its later ones are too,
+        A part's first masked token is always hidden. In `whole_share` of the sentences all its later ones are too,
         and else each by a coin's toss. Their loss counts `other_weight` as much.
         """
         super().__init__()
-        self.subject_share, self.whole_share, self.other_weight = subject_share, whole_share, other_weight
+        self.masks, self.masking = masks and tuple(masks), masking
+        self.whole_share, self.other_weight = whole_share, other_weight
 
     def prepare(self, lm: LanguageModel, examples: Examples, graph: Graph) -> None:
-        starts = examples.objects[:, 0]
-        self.mask_window = min(MAX_WINDOW, int((examples.lengths - starts).max()))
-        self.longest = int((starts + self._round_up(examples.lengths - starts)).max()) + len(lm.closing)
-
-    def _round_up(self, counts: np.ndarray) -> np.ndarray:
-        return np.asarray(counts + -counts % self.mask_window)
+        by_parts = self.masking == "parts" or (self.masking is None and examples.have_spans)
+        self.parts = Parts(lm, examples, graph, self.masks or (("source", "target") if by_parts else ROLES), by_parts)
+        self.mask_window = by_parts * min(MAX_WINDOW, int((examples.lengths - examples.objects[:, 0]).max()))
 
     def loss(self, lm: LanguageModel, examples: Examples, rng: np.random.Generator) -> Tensor:
-        count, columns = len(examples), np.arange(self.longest)
-        of_subject = rng.random(count) < self.subject_share
-        begin = np.where(of_subject, examples.subjects[:, 0], examples.objects[:, 0])
-        end = np.where(of_subject, examples.subjects[:, 1], examples.lengths)
-        # Some answers are masked from within, as when their first tokens have been generated.
-        given = np.where(~of_subject & (rng.random(count) < BEGUN_SHARE), rng.integers(end - begin), 0)
-        end = np.where(of_subject, end, begin + self._round_up(given + 1))
-        lengths = np.where(of_subject, examples.lengths, end)
+        if self.mask_window:
+            return self._parts_loss(lm, examples, rng)
+        maskable = self.parts.maskable(examples)
+        masked = at_least_one(maskable & (rng.random(maskable.shape) < TOKEN_RATE), maskable, rng)
+        return fill_in(lm, examples.tokens, masked, masked / masked.sum())
 
-        tokens = np.full((count, self.longest), PAD)
-        tokens[:, : examples.tokens.shape[1]] = examples.tokens
+    def _parts_loss(self, lm: LanguageModel, examples: Examples, rng: np.random.Generator) -> Tensor:
+        count, part = len(examples), self.parts.choose(examples, rng)[:, 0]
+        (subject_start, subject_end), object_start = examples.subjects.T, examples.objects[:, 0]
+        in_prompt = [part == SUBJECT, part == RELATION]
+        begin = np.select(in_prompt, [subject_start, subject_end], object_start)
+        end, of_answer = np.select(in_prompt, [subject_end, object_start], examples.lengths), part == OBJECT
+        # Some answers are masked from within, as when their first tokens have been generated.
+        given = np.where(of_answer & (rng.random(count) < BEGUN_SHARE), rng.integers((end - begin).clip(1)), 0)
+        end = np.where(of_answer, begin + given + self.mask_window - given % self.mask_window, end)
+        lengths = np.where(of_answer, end, examples.lengths)
+
+        columns = np.arange(lengths.max())
+        tokens = np.pad(examples.tokens, ((0, 0), (0, self.mask_window)), constant_values=PAD)[:, : len(columns)]
+        tokens = np.where(columns < lengths[:, None], tokens, PAD)
         first = columns == (begin + given)[:, None]
         later = (columns > (begin + given)[:, None]) & (columns < end[:, None])
         hidden = (rng.random((count, 1)) < self.whole_share) | (rng.random(tokens.shape) < 0.5) | (given > 0)[:, None]
         masked = first | later & (hidden | (tokens == PAD))
-        inputs = np.where(masked, lm.tokenizer.mask_token_id, np.where(columns < lengths[:, None], tokens, PAD))
-        for offset, token in enumerate(lm.closing):
-            inputs[np.arange(count), lengths + offset] = token
-
-        batch = lm.batch(inputs, length=self.longest)
-        scored = masked & (tokens != PAD)
-        weights = np.where(first, 1.0, self.other_weight)[scored]
-        return token_loss(lm, batch, batch.nodes[scored], tokens[scored], weights / weights.sum())
+        weights = np.where(first, 1.0, self.other_weight) * masked * (tokens != PAD)
+        return fill_in(lm, tokens, masked, weights / weights.sum())

@@ -32,6 +32,11 @@ class Targets:
         )
 
 
+def usable_rate(lm: LanguageModel, rate: float) -> float:
+    """Fine-tuning takes few steps on small batches, too few to sample tails from."""
+    return rate if lm.from_scratch else 1.0
+
+
 def sample_tails(examples: Examples, rate: float, rng: np.random.Generator) -> Targets:
     """Weight 1 a token, except in a sentence's easy tail, which is kept at `rate` with weight 1 / `rate`.
 
@@ -40,6 +45,8 @@ def sample_tails(examples: Examples, rate: float, rng: np.random.Generator) -> T
     """
     tokens = examples.tokens
     columns = np.arange(tokens.shape[1])
+    if not examples.have_spans:
+        return Targets(tokens, (tokens != PAD) * (columns > 0) * 1.0)
     copied = ((tokens[:, :, None] == tokens[:, None, :]) & (columns[:, None] > columns)).any(2)
     hard = ~copied & (columns < examples.lengths[:, None] - 1) | (columns <= examples.objects[:, :1])
     tail = ~np.logical_or.accumulate(hard[:, ::-1], axis=1)[:, ::-1]
@@ -63,5 +70,5 @@ class NextToken(Objective):
             following = examples.tokens[:, 1:].ravel()
             weights = np.full(len(following), 1 / len(following))
             return token_loss(lm, plain(examples.tokens[:, :-1]), np.arange(len(following)), following, weights)
-        targets = sample_tails(examples, self.tail_rate, rng)
+        targets = sample_tails(examples, usable_rate(lm, self.tail_rate), rng)
         return targets.loss(lm, lm.batch(targets.inputs, length=self.row)) / int((examples.lengths - 1).sum())
