@@ -1,7 +1,9 @@
 import os
+import tempfile
 
 # Tests run side by side, one to a core.
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+os.environ["HF_ASSETS_CACHE"] = tempfile.mkdtemp(prefix="anadrome-tests-")
 
 import pytest
 import torch

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from anadrome.api import ask, audit, data, edit, eval, probe, report, study, train
-    from anadrome.editing.edit import Edit, Editor, Request
+    from anadrome.editing.edit import Edit, Editor
     from anadrome.errors import UserError
     from anadrome.facts.factset import FactSet
     from anadrome.facts.graph import Fact, Graph
+    from anadrome.facts.requests import Request
     from anadrome.facts.sources import load_facts
     from anadrome.lm.folders import load
     from anadrome.lm.model import LanguageModel
@@ -21,10 +22,11 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "api": ["ask", "audit", "data", "edit", "eval", "probe", "report", "study", "train"],
-    "editing.edit": ["Edit", "Editor", "Request"],
+    "editing.edit": ["Edit", "Editor"],
     "errors": ["UserError"],
     "facts.factset": ["FactSet"],
     "facts.graph": ["Fact", "Graph"],
+    "facts.requests": ["Request"],
     "facts.sources": ["load_facts"],
     "lm.folders": ["load"],
     "lm.model": ["LanguageModel"],

@@ -6,28 +6,44 @@ Settings come as keywords: `train(facts, steps=500, holdout=True)`.
 import os
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import fields, replace
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from anadrome.errors import UserError, unknown
+from anadrome.facts.edit_cases import read_cases
 from anadrome.facts.factset import FactSet
 from anadrome.facts.graph import Fact
-from anadrome.facts.sources import FactSource, generate, load_facts, write_folder
+from anadrome.facts.relations_file import write_relations
+from anadrome.facts.sources import RELATIONS_FILE, FactSource, generate, load_facts, write_folder
 from anadrome.facts.tables import clean
 from anadrome.progress import say
-from anadrome.results import Answers, Audit, Edited, Estimate, Evaluation, FactCounts, Probing, Study, Training
+from anadrome.results import (
+    Answers,
+    Audit,
+    Changes,
+    EditBenchmark,
+    Edited,
+    Estimate,
+    Evaluation,
+    FactCounts,
+    Probing,
+    Study,
+    Training,
+)
 from anadrome.schemas import validated
 from anadrome.settings import (
     DataSettings,
+    EditSettings,
     EvalSettings,
+    LoadSettings,
     ProbeSettings,
     SlurmSettings,
     StudySettings,
     TrainSettings,
     TrialSettings,
 )
-from anadrome.storage import claim
+from anadrome.storage import claim, write_text
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -76,7 +92,11 @@ def train(
     from anadrome.training.objectives import choose_objective, usual_objective
     from anadrome.training.run import Run
 
-    base = None if model is None else _model(model, "cpu")
+    base = (
+        None
+        if model is None
+        else _model(model, LoadSettings(device="cpu", dtype="float32", trust_remote_code=training.trust_remote_code))
+    )
     objective = objective or usual_objective(base, training.documents or loaded.are_pairs)
     run = Run(loaded, choose_objective(objective, training), training, base)
     if run.processes.leads:
@@ -84,73 +104,88 @@ def train(
     return run.train(_path(out), callbacks, bilinear_check if training.probe_checks else None)
 
 
-def ask(model: "ModelSource", subject: str, relation: str, *, top: int = 5, device: str | None = None) -> Answers:
-    """The likeliest answers to one query, with their probabilities."""
+def ask(model: "ModelSource", subject: str, relation: str, *, top: int = 5, **settings: Any) -> Answers:
+    """The likeliest answers to one query, with their probabilities. Takes `LoadSettings`."""
     from anadrome.evaluation.asking import top_answers
 
     if top < 1:
         raise UserError(f"top must be at least 1, not {top}.")
-    return top_answers(_model(model, device), clean(subject), clean(relation), top)
+    return top_answers(_model(model, *_settings(settings, LoadSettings)), clean(subject), clean(relation), top)
 
 
-def eval(
-    model: "ModelSource", facts: FactSource | None = None, *, device: str | None = None, **settings: Any
-) -> Evaluation:
-    """Accuracy on each split. Takes `DataSettings` and `EvalSettings`."""
+def eval(model: "ModelSource", facts: FactSource | None = None, **settings: Any) -> Evaluation:
+    """Accuracy on each split and relation. Takes `DataSettings`, `LoadSettings` and `EvalSettings`."""
     from anadrome.evaluation.accuracy import evaluate
 
-    reading, evaluation = _settings(settings, DataSettings, EvalSettings)
-    return evaluate(*_model_and_facts(model, facts, reading, device), evaluation)
+    reading, loading, evaluation = _settings(settings, DataSettings, LoadSettings, EvalSettings)
+    return evaluate(*_model_and_facts(model, facts, reading, loading), evaluation)
 
 
 def probe(
-    model: "ModelSource",
-    facts: FactSource | None = None,
-    *,
-    probes: "Sequence[str | Probe]" = (),
-    device: str | None = None,
-    **settings: Any,
+    model: "ModelSource", facts: FactSource | None = None, *, probes: "Sequence[str | Probe]" = (), **settings: Any
 ) -> Probing:
-    """Run `probes`, by default all the built-in ones, with their controls. Takes `DataSettings` and `ProbeSettings`."""
+    """Run `probes`, by default the usual ones, with their controls. Takes `DataSettings`, `LoadSettings` and
+    `ProbeSettings`.
+    """
+    from anadrome.evaluation.knowledge import survey
+    from anadrome.evaluation.provenance import is_foreign
     from anadrome.probing.run import choose_probes, run_probes
 
-    reading, probing = _settings(settings, DataSettings, ProbeSettings)
+    reading, loading, probing = _settings(settings, DataSettings, LoadSettings, ProbeSettings)
     chosen = choose_probes(probes, probing)
-    return run_probes(*_model_and_facts(model, facts, reading, device), chosen, probing)
+    lm, given = _model_and_facts(model, facts, reading, loading)
+    known = survey(lm, given, EvalSettings().queries).known if is_foreign(lm, given) else None
+    return run_probes(lm, given, chosen, probing, known)
 
 
 def edit(
     model: "ModelSource",
     facts: FactSource | None = None,
     *,
-    fact: Sequence[str],
+    fact: Sequence[str] | Sequence[Sequence[str]] = (),
+    edits: FactSource | None = None,
     out: Location | None = None,
-    editor: "str | Editor" = "finetune",
+    editor: "str | Editor" = "closure",
     add: bool = False,
     remove: bool = False,
-    layer: int | None = None,
-    lr: float | None = None,
-    steps: int | None = None,
-    device: str | None = None,
+    patch: bool = False,
+    dry_run: bool = False,
+    benchmark: Location | None = None,
+    limit: int | None = None,
+    rule: Sequence[str] = (),
+    batched: bool = False,
     **settings: Any,
-) -> Edited:
-    """Give a query a new answer, and save the edited model in `out`. Takes `DataSettings`.
+) -> Edited | Changes | EditBenchmark:
+    """Give queries new answers, and save the edited model in `out`. Or score an editor on a `benchmark` file.
 
-    A loaded model is left as it was: `result.edit.apply()` changes it, and `result.edit.undo()` changes it back.
+    `fact` is one triple or several, and `edits` a file of them. A loaded model is left as it was: `result.edit.apply()`
+    changes it, and `result.edit.undo()` changes it back. Takes `DataSettings`, `LoadSettings` and `EditSettings`.
     """
-    from anadrome.editing.editors import choose_editor
-    from anadrome.editing.single import edit_one, request_for
-
+    reading, loading, how = _settings(settings, DataSettings, LoadSettings, EditSettings)
     if add and remove:
         raise UserError("Give --add or --remove, not both.")
-    if len(fact) != 3 or not all(map(clean, fact)):
-        raise UserError("A fact is a subject, a relation and an object, and none of them may be empty.")
-    chosen, wanted = choose_editor(editor, lr=lr, steps=steps), Fact(*map(clean, fact))
-    (reading,) = _settings(settings, DataSettings)
-    lm = _model(model, device)
-    lm, known = _model_and_facts(lm, [wanted] if facts is None and not lm.facts else facts, reading, device)
-    request = request_for(lm, known, wanted, "add" if add else "remove" if remove else "replace")
-    return edit_one(lm, known, request, chosen, layer, _path(out))
+    if benchmark is not None and (fact or edits or facts or out or add or remove or patch or dry_run):
+        raise UserError("--benchmark brings its own facts and saves no model. Give it only the editor's settings.")
+    if (benchmark is None and (limit is not None or rule or batched)) or (batched and how.sequential):
+        raise UserError("--limit, --rule and --batched go with --benchmark, and --batched not with --sequential.")
+    if limit is not None and limit < 1:
+        raise UserError(f"limit must be at least 1, not {limit}.")
+    cases = None if benchmark is None else read_cases(Path(benchmark), rule)
+    wanted = [] if cases else _wanted(fact, edits, reading)
+
+    from anadrome.editing.benchmark import run_benchmark
+    from anadrome.editing.changing import Editing, for_editing, requests_for
+    from anadrome.editing.editors import choose_editor
+
+    chosen, lm = choose_editor(editor, **how.of_editor), _model(model, loading)
+    if cases and benchmark:
+        mode: Any = "sequential" if how.sequential else "batched" if batched else "single"
+        return run_benchmark(lm, cases, Path(benchmark).stem, chosen, mode, limit, how.layer)
+    given = None if facts is None and not lm.facts else _model_and_facts(lm, facts, reading, loading)[1]
+    known = for_editing(lm, given, wanted)
+    requests = requests_for(lm, known, wanted, "add" if add else "remove" if remove else "replace", how.sequential)
+    editing = Editing(lm, known, requests, chosen, how)
+    return editing.dry_run() if dry_run else editing.carry_out(_path(out), patch)
 
 
 def audit(
@@ -160,10 +195,9 @@ def audit(
     *,
     probes: "Sequence[str | Probe]" = (),
     editor: "str | Editor" = "finetune",
-    device: str | None = None,
     **settings: Any,
 ) -> Audit:
-    """Evaluation, probes and trial edits in one report. Takes the settings of all three, and `DataSettings`."""
+    """Evaluation, probes and trial edits in one report. Takes their settings, `DataSettings` and `LoadSettings`."""
     from anadrome.editing.editors import choose_editor
     from anadrome.lm.folders import weights_hash
     from anadrome.probing.run import choose_probes
@@ -171,14 +205,18 @@ def audit(
     from anadrome.studies.audit import Auditor
     from anadrome.studies.standings import gather
 
-    reading, evaluation, probing, trials = _settings(settings, DataSettings, EvalSettings, ProbeSettings, TrialSettings)
+    kinds = DataSettings, LoadSettings, EvalSettings, ProbeSettings, TrialSettings
+    reading, loading, evaluation, probing, trials = _settings(settings, *kinds)
     auditor = Auditor(evaluation, probing, trials, choose_probes(probes, probing), choose_editor(editor))
-    lm, known = _model_and_facts(model, facts, reading, device)
+    lm, known = _model_and_facts(model, facts, reading, loading)
     job = {"command": "audit", "model": weights_hash(lm), "facts": known.fingerprint, **auditor.job}
     with nullcontext() if out is None else claim(Path(out), job):
         result = auditor.audit(lm, known, Path(os.path.abspath(lm.name)).name)  # noqa: PTH100
         if out is not None:
             write_report(gather(result.name, [result]), Path(out))
+            # One that is there already may hold the user's corrections.
+            if not (Path(out) / RELATIONS_FILE).exists():
+                write_text(Path(out) / RELATIONS_FILE, write_relations(known))
             say(f"Report: {Path(out) / REPORT}")
     return result
 
@@ -253,23 +291,36 @@ def _settings(given: dict[str, Any], *kinds: type) -> list[Any]:
     ]
 
 
-def _model(source: "ModelSource", device: str | None) -> "LanguageModel":
+def _wanted(fact: Sequence[Any], edits: FactSource | None, reading: DataSettings) -> list[Fact]:
+    triples = [fact] if fact and isinstance(fact[0], str) else list(fact)
+    if any(isinstance(triple, str) or len(triple) != 3 or not all(map(clean, triple)) for triple in triples):
+        raise UserError("A fact is a subject, a relation and an object, and none of them may be empty.")
+    wanted = [Fact(*map(clean, triple)) for triple in triples]
+    wanted += [] if edits is None else load_facts(edits, DataSettings(columns=reading.columns)).whole
+    if not wanted:
+        raise UserError("Give --fact SUBJECT RELATION OBJECT, a file of facts with --edits, or --benchmark FILE.")
+    return wanted
+
+
+def _model(source: "ModelSource", loading: LoadSettings) -> "LanguageModel":
     from anadrome.lm.folders import load, wrap
 
     if isinstance(source, Training):
         return source.lm
-    return load(source, device) if isinstance(source, str | os.PathLike) else wrap(source)
+    return load(source, **asdict(loading)) if isinstance(source, str | os.PathLike) else wrap(source)
 
 
 def _model_and_facts(
-    model: "ModelSource", facts: FactSource | None, reading: DataSettings, device: str | None
+    model: "ModelSource", facts: FactSource | None, reading: DataSettings, loading: LoadSettings
 ) -> tuple["LanguageModel", FactSet]:
-    from anadrome.evaluation.provenance import as_trained
+    from anadrome.evaluation.provenance import as_trained, is_foreign
 
     given = None if facts is None else load_facts(facts, reading)
-    lm = _model(model, device)
+    lm = _model(model, loading)
     if given is None and lm.facts is None:
         raise UserError(f"anadrome did not train {lm.name}, so it has no facts of its own. Give a file of facts too.")
     known = lm.worded(as_trained(given or load_facts(lm.facts or (), reading), lm))
-    say(known.summary())
-    return lm, known
+    foreign = is_foreign(lm, known)
+    say(known.summary(trained=not foreign))
+    takes_examples = foreign and not (lm.bidirectional or known.are_pairs or (lm.card and lm.card.chat))
+    return lm, known.with_shots(reading.shots * takes_examples)

@@ -10,7 +10,15 @@ from cyclopts import App, CycloptsError, Parameter
 import anadrome
 from anadrome.errors import UserError
 from anadrome.results import Result, Study
-from anadrome.settings import DataSettings, EvalSettings, ProbeSettings, TrainSettings, TrialSettings
+from anadrome.settings import (
+    DataSettings,
+    EditSettings,
+    EvalSettings,
+    LoadSettings,
+    ProbeSettings,
+    TrainSettings,
+    TrialSettings,
+)
 
 app = App(
     name="anadrome",
@@ -24,17 +32,22 @@ Data = Annotated[DataSettings | None, Parameter(name="*", group="Facts")]
 Training = Annotated[TrainSettings | None, Parameter(name="*", group="Training")]
 Evaluating = Annotated[EvalSettings | None, Parameter(name="*", group="Evaluation")]
 Probing = Annotated[ProbeSettings | None, Parameter(name="*", group="Probing")]
+Loading = Annotated[LoadSettings | None, Parameter(name="*", group="Model")]
+Editing = Annotated[EditSettings | None, Parameter(name="*", group="Editor")]
 Trials = Annotated[TrialSettings | None, Parameter(name="*", group="Trial edits")]
 Model = Annotated[str, Parameter(help="A hub name or a folder.")]
 Facts = Annotated[str | None, Parameter(help="A built-in name, a file or a folder. By default the model's own facts.")]
 Out = Annotated[Path, Parameter(help="A new or empty folder, or that of the same command cut short.")]
 Json = Annotated[bool, Parameter(negative=(), help="Print the result alone, as JSON.")]
-Device = Annotated[str | None, Parameter(help="cpu, cuda, cuda:1 or mps. By default the fastest there is.")]
+Flag = Annotated[bool, Parameter(negative=())]
 Probes = Annotated[
     tuple[str, ...],
-    Parameter(name="--probe", help="bilinear, translational, linear, transpose, composition or none. By default all."),
+    Parameter(
+        name="--probe",
+        help="bilinear, translational, linear, transpose, composition, linear-prefix or none.",
+    ),
 ]
-EditorName = Annotated[str, Parameter(help="finetune or finetune-paper.")]
+EditorName = Annotated[str, Parameter(help="closure, structural, finetune, finetune-paper, rome, memit or alphaedit.")]
 
 
 @app.command
@@ -45,8 +58,8 @@ def study(
     out: Path | None = None,
     seed: int | None = None,
     workers: int | None = None,
-    slurm: Annotated[bool, Parameter(negative=())] = False,
-    dry_run: Annotated[bool, Parameter(negative=())] = False,
+    slurm: Flag = False,
+    dry_run: Flag = False,
     add_facts: Path | None = None,
     reading: Data = None,
     json: Json = False,
@@ -54,7 +67,8 @@ def study(
     """Train and audit a grid of models, and write one report.
 
     Args:
-        preset: quick, tiny, showdown, simple-reversal, illusion, illusion-paper, bilinear-paper, or a TOML file.
+        preset: quick, tiny, showdown, bilinear-paper, simple-reversal, masking-sweep, illusion, illusion-paper, or a
+            TOML file.
         out: By default runs/ and the study's name. Finished runs in it are skipped.
         seed: The seed of the facts and of training, in place of the study's own.
         workers: Runs at a time. By default one for each core or GPU.
@@ -74,7 +88,7 @@ def data(name: str, /, *, out: Out, size: int | None = None, seed: int = 0, json
     """Write a built-in fact set as TSV files.
 
     Args:
-        name: family, simple-reversal, nonsense, celebrity or semantic.
+        name: family, simple-reversal, nonsense, celebrity, semantic or world.
         size: Such as the number of families. By default the published size.
         seed: The seed of the names.
     """
@@ -107,7 +121,7 @@ def train(
 
 @app.command
 def ask(
-    model: Model, subject: str, relation: str, /, *, top: int = 5, device: Device = None, json: Json = False
+    model: Model, subject: str, relation: str, /, *, top: int = 5, loading: Loading = None, json: Json = False
 ) -> None:
     """Show a model's likeliest answers to one query.
 
@@ -116,7 +130,7 @@ def ask(
         relation: What is asked of it.
         top: How many answers to show.
     """
-    _show(anadrome.ask(model, subject, relation, top=top, device=device), json)
+    _show(anadrome.ask(model, subject, relation, top=top, **_keywords(loading)), json)
 
 
 @app.command(name="eval")
@@ -127,11 +141,11 @@ def evaluate(
     *,
     reading: Data = None,
     evaluation: Evaluating = None,
-    device: Device = None,
+    loading: Loading = None,
     json: Json = False,
 ) -> None:
     """Measure accuracy on trained and withheld facts."""
-    _show(anadrome.eval(model, facts, device=device, **_keywords(reading, evaluation)), json)
+    _show(anadrome.eval(model, facts, **_keywords(reading, loading, evaluation)), json)
 
 
 @app.command
@@ -143,11 +157,11 @@ def probe(
     probes: Probes = (),
     reading: Data = None,
     probing: Probing = None,
-    device: Device = None,
+    loading: Loading = None,
     json: Json = False,
 ) -> None:
     """Look for relational structure in a model's states."""
-    _show(anadrome.probe(model, facts, probes=probes, device=device, **_keywords(reading, probing)), json)
+    _show(anadrome.probe(model, facts, probes=probes, **_keywords(reading, loading, probing)), json)
 
 
 @app.command
@@ -156,30 +170,44 @@ def edit(
     facts: Facts = None,
     /,
     *,
-    fact: tuple[str, str, str],
-    out: Out,
-    editor: EditorName = "finetune",
-    add: Annotated[bool, Parameter(negative=())] = False,
-    remove: Annotated[bool, Parameter(negative=())] = False,
-    layer: int | None = None,
-    lr: float | None = None,
-    steps: int | None = None,
+    fact: list[tuple[str, str, str]] | None = None,
+    edits: Path | None = None,
+    out: Path | None = None,
+    editor: EditorName = "closure",
+    add: Flag = False,
+    remove: Flag = False,
+    patch: Flag = False,
+    dry_run: Flag = False,
+    benchmark: Path | None = None,
+    limit: int | None = None,
+    rule: tuple[str, ...] = (),
+    batched: Flag = False,
+    how: Editing = None,
     reading: Data = None,
-    device: Device = None,
+    loading: Loading = None,
     json: Json = False,
 ) -> None:
-    """Change one fact, show what follows, and save the edited model.
+    """Change facts so that their consequences follow, and save the edited model. Or score an editor on a benchmark.
 
     Args:
-        fact: SUBJECT RELATION OBJECT. The object replaces the query's answers.
+        fact: SUBJECT RELATION OBJECT, once or several times. The object replaces the query's answers.
+        edits: A file of such facts.
+        out: A new or empty folder for the edited model.
         add: Add the object, and keep the other answers.
         remove: Remove the object, and keep the other answers.
-        layer: The layer to edit, counted from 1. By default the best in a few trial edits.
-        lr: The editor's learning rate.
-        steps: The most steps that the editor takes.
+        patch: Save only the change, which then loads on top of this very model.
+        dry_run: List what would be added and retracted, and change nothing.
+        benchmark: A CounterFact, zsRE, MQuAKE or ConflictEdit file.
+        limit: Score only this many of its cases.
+        rule: Keep only the ConflictEdit records of this rule, as the file spells it.
+        batched: Make all the benchmark's edits in one update. By default each is made alone.
     """
-    options: dict[str, Any] = {"editor": editor, "add": add, "remove": remove, "layer": layer, "lr": lr, "steps": steps}
-    _show(anadrome.edit(model, facts, fact=fact, out=out, device=device, **options, **_keywords(reading)), json)
+    if (fact or edits) and not (out or dry_run or benchmark):
+        raise UserError("Give --out a folder for the edited model, or --dry-run.")
+    options: dict[str, Any] = {"edits": edits, "add": add, "remove": remove, "patch": patch, "dry_run": dry_run}
+    options |= {"benchmark": benchmark, "limit": limit, "rule": rule, "batched": batched}
+    settings = _keywords(how, reading, loading)
+    _show(anadrome.edit(model, facts, fact=fact or (), out=out, editor=editor, **options, **settings), json)
 
 
 @app.command
@@ -195,12 +223,12 @@ def audit(
     evaluation: Evaluating = None,
     probing: Probing = None,
     trials: Trials = None,
-    device: Device = None,
+    loading: Loading = None,
     json: Json = False,
 ) -> None:
     """Evaluate, probe and try edits, in one report."""
-    settings = _keywords(reading, evaluation, probing, trials)
-    _show(anadrome.audit(model, facts, out, probes=probes, editor=editor, device=device, **settings), json)
+    settings = _keywords(reading, loading, evaluation, probing, trials)
+    _show(anadrome.audit(model, facts, out, probes=probes, editor=editor, **settings), json)
 
 
 @app.command

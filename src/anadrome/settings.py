@@ -25,6 +25,10 @@ class DataSettings(Settings):
     columns: str | None = None
     """The order of a file's columns, such as relation,subject,object. By default its header decides, or else
     subject,relation,object."""
+    relations_file: str | None = None
+    """A relations.toml with wordings and rules, such as a corrected copy of the one that an audit wrote."""
+    shots: int = 4
+    """Examples before each question to a causal model that anadrome did not train on these facts."""
     sample: int | None = None
     """Keep a connected part with this many entities."""
     thin: int | None = None
@@ -43,13 +47,26 @@ class DataSettings(Settings):
     def __post_init__(self) -> None:
         self._require(2, "sample", "size")
         self._require(1, "thin")
+        self._require(0, "shots", below=100)
         self._require(0, "holdout_share", below=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoadSettings(Settings):
+    device: str | None = None
+    """cpu, cuda, cuda:1, mps, or auto to spread the model over all GPUs. By default the fastest there is."""
+    dtype: Literal["float32", "bfloat16"] | None = None
+    """By default float32, in which batching changes no result, unless the model would not fit."""
+    trust_remote_code: bool = False
+    """Run the Python code that comes with the model."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainSettings(Settings):
     model: str | None = None
     """A hub name or folder to fine-tune. By default a new GPT-NeoX is trained from scratch."""
+    trust_remote_code: bool = False
+    """Run the Python code that comes with that model."""
     lora: int | None = None
     """Fine-tune through LoRA adapters of this rank, which are merged at the end. By default all weights train."""
     chat: bool | None = None
@@ -78,7 +95,7 @@ class TrainSettings(Settings):
     """Width of a new model."""
     heads: int = 4
     """Attention heads of a new model."""
-    activation: Literal["relu", "gelu"] = "relu"
+    activation: Literal["relu", "relu2", "gelu"] = "relu"
     """The MLP's nonlinearity in a new model."""
     dropout: float = 0.0
     """Hidden and attention dropout of a new model."""
@@ -135,8 +152,9 @@ class EvalSettings(Settings):
 class ProbeSettings(Settings):
     entities: int = 1250
     """The most entities that a probe is fitted on, and the most that it is tested on."""
-    jacobians: tuple[int, ...] = (10,)
-    """The linear probe's numbers of examples a relation, to choose from on validation entities."""
+    jacobians: tuple[int, ...] = ()
+    """The linear probe's numbers of examples a relation, to choose from on validation entities. By default 10, or 5
+    for a pretrained model."""
     sample_sizes: tuple[int, ...] = ()
     """Also fit the bilinear and translational probes on only this many facts a relation."""
     untrained: bool = True
@@ -156,12 +174,15 @@ class ProbeSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class TrialSettings(Settings):
-    edits: int = 50
-    """Trial edits at each layer."""
+    edits: int | None = None
+    """Trial edits at each layer. By default 50, or for a pretrained model 8 a relation and at most 100."""
     edit_relation: str | None = None
     """Edit facts of this relation only."""
     edit_layers: tuple[int, ...] = ()
-    """The layers to try, counted from 1. By default all."""
+    """The layers to try, counted from 1. By default the editor's choice: for finetune all, or 4 of a pretrained
+    model's."""
+    existing_names: bool = False
+    """Make the new answer an entity that has facts of its own, as is always done for a pretrained model."""
     probe_edits: int = 0
     """Run the bilinear probe again after this many of the edits at each layer."""
     edit_seed: int = 0
@@ -169,6 +190,31 @@ class TrialSettings(Settings):
 
     def __post_init__(self) -> None:
         self._require(0, "edits", "probe_edits")
+
+
+@dataclass(frozen=True, kw_only=True)
+class EditSettings(Settings):
+    layer: int | None = None
+    """The layer to edit, counted from 1, or the highest of several. By default the best in a few trial edits."""
+    lr: float | None = None
+    """The editor's learning rate."""
+    steps: int | None = None
+    """The most steps that the editor takes."""
+    text: str | None = None
+    """A file of prose whose keys the edit should spare. By default the model writes its own."""
+    text_tokens: int | None = None
+    """How many tokens of that text are used. By default 20,000."""
+    sequential: bool = False
+    """Make the edits one after another, each on the model as the earlier ones left it."""
+
+    def __post_init__(self) -> None:
+        self._require(1, "layer", "steps")
+        self._require(100, "text_tokens")
+        self._require(1e-12, "lr")
+
+    @property
+    def of_editor(self) -> dict[str, Any]:
+        return {"lr": self.lr, "steps": self.steps, "text": self.text, "text_tokens": self.text_tokens}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,9 +16,9 @@ LOCK = ".anadrome-lock"
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, tag: str = "") -> Iterator[Path]:
     """A scratch path that takes the place of `path` once the block has written all of it."""
-    scratch = path.with_name(f".partial-{path.name}")
+    scratch = path.with_name(f".partial{tag}-{path.name}")
     try:
         yield scratch
         with scratch.open("r+b") as written:

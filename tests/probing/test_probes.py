@@ -51,7 +51,7 @@ def planted(states, layers=1):
 
 def accuracies(lm, facts, probe, relation=ALL):
     task = set_task(lm, facts, 1000, seed=0)
-    return [score_probe(given, probe)[0, relation, None].score.value for given in (task, task.shuffled(0))]
+    return [score_probe([given], probe)[0, relation, None].score.value for given in (task, task.shuffled(0))]
 
 
 def unit(count=CHAINS, width=WIDTH):

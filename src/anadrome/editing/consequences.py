@@ -2,20 +2,37 @@
 
 import random
 from collections import defaultdict
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from anadrome.editing.edit import Request
+from anadrome.editing.edit import Editor
+from anadrome.editing.replay import replayable
 from anadrome.evaluation.matching import Question, match, pose
 from anadrome.facts.factset import FactSet
-from anadrome.facts.graph import Fact, Query
+from anadrome.facts.graph import Query
 from anadrome.facts.neighbourhoods import grow
-from anadrome.facts.rules import entailed
+from anadrome.facts.requests import Request, follows_from, rested_on
 from anadrome.lm.model import LanguageModel
-from anadrome.results import AS_OBJECT, AS_SUBJECT, ELSEWHERE, GENERALISATION, NEARBY, REVERSE, SPILL, SUCCESS
+from anadrome.results import (
+    AS_OBJECT,
+    AS_SUBJECT,
+    ELSEWHERE,
+    GENERALISATION,
+    NEARBY,
+    NEW_OWN,
+    OLD_OWN,
+    RETRACTED,
+    REVERSE,
+    SPILL,
+    SUCCESS,
+)
 
-METRICS = (SUCCESS, GENERALISATION, REVERSE, AS_SUBJECT, AS_OBJECT, NEARBY, ELSEWHERE, SPILL)
+ENTAILED, KEPT = (REVERSE, AS_SUBJECT, AS_OBJECT), (NEARBY, ELSEWHERE, NEW_OWN)
+METRICS = (SUCCESS, GENERALISATION, *ENTAILED, RETRACTED, NEARBY, ELSEWHERE, OLD_OWN, NEW_OWN, SPILL)
 Marks = dict[str, list[bool]]
-NEARBY_ENTITIES, NEARBY_QUERIES, FAR_QUERIES = 10, 36, 16
+NEARBY_ENTITIES = 10
+LOCALITY_QUERIES = {NEARBY: 36, ELSEWHERE: 16, NEW_OWN: 8}
+FEWER_WHEN_PRETRAINED = {NEARBY: 4, ELSEWHERE: 8, NEW_OWN: 2}
 
 
 @dataclass(frozen=True)
@@ -23,41 +40,61 @@ class Expectation:
     role: str
     query: Query
     wanted: tuple[str, ...]
-    """Empty where the query should no longer give any of its old answers."""
+    unwanted: tuple[str, ...] = ()
+    """Where nothing is wanted, the answers that the query should no longer give."""
 
 
 class Consequences:
-    def __init__(self, lm: LanguageModel, request: Request, facts: FactSet, seed: int) -> None:
+    def __init__(
+        self,
+        lm: LanguageModel,
+        request: Request,
+        facts: FactSet,
+        seed: int,
+        editor: Editor | None = None,
+        also_changed: Collection[Query] = (),
+    ) -> None:
+        """No locality query is one that `editor` may replay, or one `also_changed` by other edits."""
         self.request = request
-        self.expectations = _expectations(request, facts, random.Random(f"{seed} {request.query}"))
-        self._new_names = [fact.object for fact in request.added]
-        questions = [
-            Question.about(e.query, facts, list(dict.fromkeys([*e.wanted, *self._rivals(e, facts)])))
-            for e in self.expectations
-        ]
-        self.posed = pose(lm, questions)
+        self._new_names, self._old_names = ([f.object for f in some] for some in (request.added, request.removed))
+        self.expectations = list(_changes(request, facts))
+        # What rested on an old answer may rightly go, so it counts neither for locality nor against it.
+        spared = {e.query for e in self.expectations} | set(also_changed)
+        spared |= {back.query for old in request.removed for back in facts.train.reverses(old)}
+        rng, replays = random.Random(f"{seed} {request.query}"), bool(editor and editor.replays)
+        for role, queries in _bystanders(request, facts, rng, same_relation=not lm.from_scratch).items():
+            free = [query for query in queries if query not in spared and not (replays and replayable(query))]
+            chosen = rng.sample(
+                free, min(len(free), (LOCALITY_QUERIES if lm.from_scratch else FEWER_WHEN_PRETRAINED)[role])
+            )
+            self.expectations += [Expectation(role, query, tuple(facts.whole.answers(*query))) for query in chosen]
+        told = bool(editor and editor.writes_consequences)
+        self.posed = pose(lm, [self._question(expectation, facts, told) for expectation in self.expectations])
 
-    def _rivals(self, expectation: Expectation, facts: FactSet) -> list[str]:
-        if expectation.role in (NEARBY, ELSEWHERE):
-            return self._new_names
-        return list(facts.whole.answers(*expectation.query))
+    def _question(self, expected: Expectation, facts: FactSet, told: bool) -> Question:
+        rivals = self._new_names if expected.role in KEPT else facts.whole.answers(*expected.query)
+        unseen = facts.unseen_wordings.get(expected.query.relation) if told and expected.role in ENTAILED else None
+        answers = list(dict.fromkeys([*expected.wanted, *expected.unwanted, *rivals]))
+        return Question.about(expected.query, facts, answers, unseen[0] if unseen else None).with_aliases(facts)
 
     def ask(self, lm: LanguageModel) -> list[tuple[bool, bool]]:
         """For each expectation, whether it is met and whether the answer is the edit's new name."""
         return [
-            (answer in e.wanted if e.wanted else answer is None, answer in self._new_names)
+            (answer in e.wanted if e.wanted else answer not in e.unwanted, answer in self._new_names)
             for e, answer in zip(self.expectations, match(lm, self.posed, likely=1), strict=True)
         ]
 
     def marks_each(self, asked: list[tuple[bool, bool]]) -> list[Marks]:
         """The metrics that each expectation counts towards."""
         each = []
-        for expectation, (met, new_name) in zip(self.expectations, asked, strict=True):
-            marks = {expectation.role: [met]}
-            if expectation.role in (REVERSE, AS_SUBJECT, AS_OBJECT):
+        for expected, (met, new_name) in zip(self.expectations, asked, strict=True):
+            marks = {expected.role: [met]}
+            if expected.role in ENTAILED:
                 marks[GENERALISATION] = [met]
-            elif expectation.role != SUCCESS and self._new_names:
+            if expected.role in (NEARBY, ELSEWHERE) and self._new_names:
                 marks[SPILL] = [new_name and not met]
+            if expected.role == NEARBY and not {expected.query.subject, *expected.wanted}.isdisjoint(self._old_names):
+                marks[OLD_OWN] = [met]
             each.append(marks)
         return each
 
@@ -66,42 +103,37 @@ class Consequences:
         return {metric: [mark for marks in each for mark in marks.get(metric, ())] for metric in METRICS}
 
 
-def follows_from(request: Request, facts: FactSet) -> list[Fact]:
-    """What the rules without counter-examples entail about the new answers."""
-    rules = facts.rules.certain()
-    return [
-        new
-        for fact in request.added
-        for new in entailed(fact, facts.train, rules, request.removed)
-        if fact.object in (new.subject, new.object) and new.query != request.query
-    ]
-
-
-def _expectations(request: Request, facts: FactSet, rng: random.Random) -> list[Expectation]:
-    graph, subject = facts.train, request.query.subject
+def _changes(request: Request, facts: FactSet) -> Iterator[Expectation]:
+    yield Expectation(SUCCESS, request.query, request.new, request.old)
     new_names = {fact.object for fact in request.added}
-    following: dict[Query, list[str]] = defaultdict(list)
+    gained: dict[Query, list[str]] = defaultdict(list)
+    lost: dict[Query, list[str]] = defaultdict(list)
     for fact in follows_from(request, facts):
-        following[fact.query].append(fact.object)
-    expectations = [Expectation(SUCCESS, request.query, request.new)]
-    for query, answers in following.items():
-        role = AS_OBJECT if query.subject not in new_names else REVERSE if subject in answers else AS_SUBJECT
-        expectations.append(Expectation(role, query, tuple(answers)))
+        gained[fact.query].append(fact.object)
+    for fact in (fact for old in request.removed for fact in rested_on(old, facts)):
+        lost[fact.query].append(fact.object)
+    for query, answers in gained.items():
+        about_new = query.subject in new_names
+        role = AS_OBJECT if not about_new else REVERSE if request.query.subject in answers else AS_SUBJECT
+        yield Expectation(role, query, tuple(answers))
+    for query, answers in lost.items():
+        if query not in gained and query != request.query:
+            yield Expectation(RETRACTED, query, (), tuple(answers))
 
-    # What rested on an old answer may rightly go, so it counts neither for locality nor against it.
-    displaced = {back.query for old in request.removed for back in graph.reverses(old)}
-    for old in request.removed:
-        own = graph.touching.get(old.object, [])
-        rested = entailed(old, graph, facts.rules.certain(), gone=own)
-        displaced |= {fact.query for fact in rested}
-    changed = {request.query, *following, *displaced}
-    region = set(grow(graph, subject, NEARBY_ENTITIES, set()))
-    around = sorted({f.query for name in region for f in graph.touching.get(name, ()) if f.subject == name} - changed)
-    anywhere = rng.sample(graph.query_list, min(len(graph.query_list), 4 * FAR_QUERIES))
-    far = [query for query in anywhere if query.subject not in region and query not in changed]
-    for role, queries in (
-        (NEARBY, rng.sample(around, min(len(around), NEARBY_QUERIES))),
-        (ELSEWHERE, far[:FAR_QUERIES]),
-    ):
-        expectations += [Expectation(role, query, tuple(facts.whole.answers(*query))) for query in queries]
-    return expectations
+
+def _bystanders(request: Request, facts: FactSet, rng: random.Random, same_relation: bool) -> dict[str, list[Query]]:
+    """Queries near the edit, far from it, and about the new answer. Far ones of the `same_relation` are the hardest."""
+    graph, new_names = facts.train, [fact.object for fact in request.added]
+    region = set(grow(graph, request.query.subject, NEARBY_ENTITIES, set()))
+
+    def about(names: Collection[str]) -> list[Query]:
+        return sorted({fact.query for name in names for fact in graph.touching.get(name, ()) if fact.subject == name})
+
+    alike = graph.by_relation.get(request.query.relation, []) if same_relation else []
+    pool = sorted({fact.query for fact in alike}) if len(alike) > 1 else graph.query_list
+    anywhere = rng.sample(pool, min(len(pool), 4 * LOCALITY_QUERIES[ELSEWHERE]))
+    return {
+        NEARBY: about(region.difference(new_names)),
+        ELSEWHERE: [query for query in anywhere if query.subject not in region and query.subject not in new_names],
+        NEW_OWN: about(new_names),
+    }

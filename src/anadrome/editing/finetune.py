@@ -7,20 +7,18 @@ and stops at its own step, so it comes out as it would alone.
 import math
 from collections.abc import Iterator, Sequence
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from anadrome.editing.edit import Edit, Editor, Request
-from anadrome.evaluation.matching import Question, pose
+from anadrome.editing.edit import Edit, Editor
+from anadrome.editing.goals import Goal, answers_of, losses
 from anadrome.facts.factset import FactSet
+from anadrome.facts.requests import Request
 from anadrome.lm.anatomy import Projection
-from anadrome.lm.continuations import Continuation, Layout, lay_out
-from anadrome.lm.model import LanguageModel, shared_length
+from anadrome.lm.continuations import Layout, lay_out
+from anadrome.lm.model import LanguageModel
 
 PAPER_RATE, PAPER_WIDTH = 4e-4, 896
-FORGETTING_WEIGHT = 20
-"""An answer can still win greedy decoding at a probability of a fifth, so forgetting goes on to a hundredth."""
 FLOATS_A_GROUP = 2**25
 
 
@@ -35,14 +33,15 @@ class FineTune(Editor):
 
     def edits(self, lm: LanguageModel, requests: Sequence[Request], facts: FactSet, layer: int) -> Iterator[Edit]:
         projection = lm.mlp_output(layer)
-        path = next(name for name, module in lm.model.named_modules() if module is projection)
+        path = lm.path_of(projection)
         size = max(1, FLOATS_A_GROUP // projection.weight.numel())
         for start in range(0, len(requests), size):
-            goals = [_Goal(lm, request, facts, self.whole_answer) for request in requests[start : start + size]]
+            group = requests[start : start + size]
+            goals = [Goal(lm, request, facts.wording(request.query.relation), self.whole_answer) for request in group]
             for change in self._tune(lm, projection, goals):
                 yield Edit(lm, {f"{path}.{name}": value.detach() for name, value in change.items()})
 
-    def _tune(self, lm: LanguageModel, projection: Projection, goals: list["_Goal"]) -> list[dict[str, Tensor]]:
+    def _tune(self, lm: LanguageModel, projection: Projection, goals: list[Goal]) -> list[dict[str, Tensor]]:
         changes = [
             {
                 name: torch.zeros_like(w, dtype=torch.float32, requires_grad=True)
@@ -63,10 +62,9 @@ class FineTune(Editor):
         for _ in range(self.steps):
             layout = layout or _lay_out(lm, [goals[index] for index in active])
             with torch.enable_grad(), projection.register_forward_hook(add_changes):
-                totals = _answer_log_probabilities(lm, layout).split([len(goals[i].answers) for i in active])
-                losses = torch.stack([goals[index].loss(own) for index, own in zip(active, totals, strict=True)])
-                losses.sum().backward()
-            going = (losses >= self.stop_at).tolist()
+                each = losses(lm, [goals[index] for index in active], layout, *layout.table(lm))
+                each.sum().backward()
+            going = (each >= self.stop_at).tolist()
             for index, goes in zip(active, going, strict=True):
                 for value in changes[index].values():
                     value.grad = value.grad if goes else None
@@ -92,35 +90,8 @@ class PaperFineTune(FineTune):
         super().__init__(lr, steps, stop_at)
 
 
-class _Goal:
-    """A request in tokens: the answers to make likely or, where none is left, those to make unlikely."""
-
-    def __init__(self, lm: LanguageModel, request: Request, facts: FactSet, whole_answer: bool) -> None:
-        self.forgets = not request.new
-        posed = pose(lm, [Question.about(request.query, facts, request.new + request.old)], ended=not self.forgets)[0]
-        answers = posed.answers[: len(request.new) or None]
-        if not whole_answer and len(request.new) == len(request.old) == 1:
-            shared = shared_length([tokens[::-1] for tokens in posed.answers])
-            if 1 < shared < min(map(len, posed.answers)):
-                answers = [answers[0][:-shared]]
-        self.answers = [Continuation(posed.prompt, tokens) for tokens in answers]
-
-    def loss(self, log_probabilities: Tensor) -> Tensor:
-        """Zero once the wanted answers share all the probability evenly."""
-        if self.forgets:
-            return -FORGETTING_WEIGHT * torch.log1p(-log_probabilities.exp().sum().clamp(max=1) * (1 - 1e-4))
-        return -log_probabilities.mean() - math.log(len(log_probabilities))
-
-
-def _lay_out(lm: LanguageModel, goals: list[_Goal]) -> Layout:
-    owners = [owner for owner, goal in enumerate(goals) for _ in goal.answers]
-    return lay_out(lm, [answer for goal in goals for answer in goal.answers], owners)
-
-
-def _answer_log_probabilities(lm: LanguageModel, layout: Layout) -> Tensor:
-    tokens = layout.log_probabilities(lm)
-    answer = lm.tensor(np.repeat(np.arange(len(layout.lengths)), layout.lengths))
-    return tokens.new_zeros(len(layout.lengths)).index_add(0, answer, tokens)
+def _lay_out(lm: LanguageModel, goals: list[Goal]) -> Layout:
+    return lay_out(lm, answers_of(goals), [owner for owner, goal in enumerate(goals) for _ in goal.answers])
 
 
 def _project(projection: Projection, inputs: Tensor, change: dict[str, Tensor]) -> Tensor:

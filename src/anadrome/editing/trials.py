@@ -1,78 +1,83 @@
 """The edit experiment of Kim et al., section 4.4, on any graph: many single edits at each layer."""
 
-import random
+import time
 from collections.abc import Sequence
 
 import numpy as np
 
-from anadrome.editing.consequences import METRICS, Consequences, Marks, follows_from
-from anadrome.editing.edit import Editor, Request
-from anadrome.errors import unknown
+from anadrome.editing.consequences import METRICS, Consequences, Marks
+from anadrome.editing.edit import Editor
+from anadrome.editing.sampling import choose_requests
 from anadrome.evaluation.intervals import score
+from anadrome.evaluation.provenance import is_foreign
+from anadrome.facts.english import REVERSED
 from anadrome.facts.factset import FactSet
-from anadrome.facts.graph import Fact
 from anadrome.lm.model import LanguageModel
 from anadrome.lm.shortcuts import frozen_layers
 from anadrome.probing.run import best_bilinear
 from anadrome.progress import track
-from anadrome.results import ELSEWHERE, GENERALISATION, NEARBY, PROBED, SUCCESS, EditScore, Score, Trials
+from anadrome.results import (
+    ELSEWHERE,
+    GENERALISATION,
+    NEARBY,
+    PROBED,
+    SUCCESS,
+    TOLD,
+    EditScore,
+    RelationTrials,
+    Score,
+    Trials,
+)
 from anadrome.settings import ProbeSettings, TrialSettings
 
-TRIES_AN_EDIT = 20
-
-
-def choose_requests(facts: FactSet, count: int, relation: str | None, seed: int) -> list[Request]:
-    """Replacements of single answers. Those with consequences come first, and among them those in complete clusters."""
-    graph, rng = facts.train, random.Random(seed)
-    if relation is not None and relation not in graph.relations:
-        raise unknown("relation", relation, graph.relations)
-    queries = [q for q in graph.query_list if relation in (None, q.relation) and len(facts.whole.answers(*q)) == 1]
-    rng.shuffle(queries)
-    queries.sort(key=lambda query: facts.lacks_facts(query.subject))
-    carrying: list[Request] = []
-    isolated: list[Request] = []
-    for query in queries[: TRIES_AN_EDIT * count]:
-        old = Fact(*query, graph.queries[query][0])
-        if len(carrying) < count and (new := _replacement(old, facts, rng)):
-            request = Request(query, (old.object,), (new,))
-            (carrying if follows_from(request, facts) else isolated).append(request)
-    return carrying or isolated[:count]
-
-
-def _replacement(old: Fact, facts: FactSet, rng: random.Random) -> str | None:
-    """A name that nobody has: the old one with another answer's first word. Failing that, another answer."""
-    answers = facts.train.objects[old.relation]
-    others = [name for name in rng.sample(answers, min(len(answers), 30)) if name not in (old.subject, old.object)]
-    _, _, rest = old.object.partition(" ")
-    fresh = [f"{name.split()[0]} {rest}" for name in others if rest and " " in name]
-    return next((name for name in fresh if name not in facts.whole.touching), others[0] if others else None)
+EDITS, EDITS_A_KNOWN_RELATION, MOST_OF_PRETRAINED = 50, 8, 100
 
 
 def run_trials(
-    lm: LanguageModel, facts: FactSet, editor: Editor, settings: TrialSettings, probing: ProbeSettings
+    lm: LanguageModel,
+    facts: FactSet,
+    editor: Editor,
+    settings: TrialSettings,
+    probing: ProbeSettings,
+    known: FactSet | None = None,
 ) -> Trials:
+    """A pretrained model is edited and scored on the facts that it has shown to be `known`."""
+    foreign, count = is_foreign(lm, facts), settings.edits
     if facts.are_pairs:
         return Trials(lm.name, editor.name, [], notes=["Edits need facts as triples, and these are prompts."])
-    requests = choose_requests(facts, settings.edits, settings.edit_relation, settings.edit_seed)
+    if foreign and (not known or settings.edit_relation in set(facts.whole.relations) - set(known.train.relations)):
+        return Trials(lm.name, editor.name, [], notes=["The model knows no fact that could be replaced."])
+    facts = known or facts
+    if count is None:
+        relations = 1 if settings.edit_relation else sum(not r.endswith(REVERSED) for r in facts.train.relations)
+        count = min(MOST_OF_PRETRAINED, EDITS_A_KNOWN_RELATION * relations) if foreign else EDITS
+    fresh = not foreign and not settings.existing_names
+    requests = choose_requests(facts, count, settings.edit_relation, settings.edit_seed, fresh)
     if not requests:
-        notes = ["No query has a single answer that could be replaced."] if settings.edits else []
+        notes = ["No query has a single answer that could be replaced."] if count else []
         return Trials(lm.name, editor.name, [], notes=notes)
-    layers = sorted(set(settings.edit_layers)) or list(range(1, len(lm.blocks) + 1))
+    layers = sorted(set(settings.edit_layers)) or editor.layers(lm)
     clusters = [facts.clusters[request.query.subject] for request in requests]
     after: dict[int, list[Marks]] = {layer: [] for layer in layers}
     probed: dict[int, list[float]] = {layer: [] for layer in layers}
+    scoring = 0.0
     with lm.evaluating():
-        cases = [Consequences(lm, request, facts, settings.edit_seed) for request in requests]
+        cases = [Consequences(lm, request, facts, settings.edit_seed, editor) for request in requests]
         before = [case.marks(lm) for case in cases]
         intact = best_bilinear(lm, facts, probing) if settings.probe_edits else None
+        bare, started = facts.with_shots(0), time.perf_counter()
         with frozen_layers(lm) as frozen:
             for layer in track(layers, "trial edits", len(layers)):
                 frozen.count = layer - 1 if editor.stays_in_layer else 0
-                for index, (case, edit) in enumerate(zip(cases, editor.edits(lm, requests, facts, layer), strict=True)):
+                edits = track(editor.edits(lm, requests, bare, layer), f"layer {layer}", len(requests))
+                for index, (case, edit) in enumerate(zip(cases, edits, strict=True)):
+                    made = time.perf_counter()
                     with edit.applied():
                         after[layer].append(case.marks(lm))
                         if intact and index < settings.probe_edits and (probe := best_bilinear(lm, facts, probing)):
                             probed[layer].append(probe.score.value)
+                    scoring += time.perf_counter() - made
+    seconds = (time.perf_counter() - started - scoring) / (len(layers) * len(requests))
     scores = [
         EditScore(layer, metric, found)
         for layer in layers
@@ -83,14 +88,27 @@ def run_trials(
             EditScore(layer, PROBED, score(values, range(len(values)), intact.score.value, "before"))
             for layer, values in probed.items()
         ]
+
+    def at_best_layer(chosen: Sequence[int]) -> RelationTrials:
+        some, own = {at: [marks[i] for i in chosen] for at, marks in after.items()}, [clusters[i] for i in chosen]
+        found = summarise(_cross_fitted(some, own), [before[i] for i in chosen], own)
+        return RelationTrials(_best_layer(after, chosen), found)
+
+    edited = [request.query.relation for request in requests]
+    by_relation = {
+        name: at_best_layer([i for i, r in enumerate(edited) if r == name]) for name in dict.fromkeys(edited)
+    }
+    best, told = at_best_layer(range(len(cases))), editor.writes_consequences
     notes = [] if before[0][GENERALISATION] else ["No rule without counter-examples gives these edits a consequence."]
-    best = summarise(_cross_fitted(after, clusters), before, clusters)
-    return Trials(lm.name, editor.name, scores, best, _best_layer(after, range(len(cases))), notes)
+    notes += [TOLD] * told
+    return Trials(lm.name, editor.name, scores, best.scores, best.layer, notes, by_relation, told, seconds)
 
 
-def summarise(after: Sequence[Marks], before: Sequence[Marks], clusters: Sequence[str]) -> dict[str, Score]:
+def summarise(
+    after: Sequence[Marks], before: Sequence[Marks], clusters: Sequence[str], metrics: Sequence[str] = METRICS
+) -> dict[str, Score]:
     scores = {}
-    for metric in METRICS:
+    for metric in metrics:
         if values := [mark for marks in after for mark in marks.get(metric, ())]:
             owners = [cluster for marks, cluster in zip(after, clusters, strict=True) for _ in marks.get(metric, ())]
             control = float(np.mean([mark for marks in before for mark in marks.get(metric, ())]))

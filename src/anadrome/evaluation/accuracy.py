@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from anadrome.evaluation.baselines import baselines
 from anadrome.evaluation.chance import chance
 from anadrome.evaluation.intervals import score
+from anadrome.evaluation.knowledge import survey
 from anadrome.evaluation.matching import Posed, Question, generate, match, pose
+from anadrome.evaluation.provenance import is_foreign
 from anadrome.evaluation.ranks import filtered_ranks
 from anadrome.facts.factset import SPLITS, FactSet, Split
 from anadrome.facts.graph import Fact, Query
@@ -36,9 +38,10 @@ class Exam:
         """With `unseen`, the queries take turns at their relation's unseen wordings."""
         wordings = facts.unseen_wordings if unseen else {name: own[:1] for name, own in facts.wordings.items()}
         queries = [query for query in sample_queries(facts.split(split), limit) if query.relation in wordings]
+        turns = [wordings[query.relation][turn % len(wordings[query.relation])] for turn, query in enumerate(queries)]
         questions = [
-            Question.about(query, facts, wording=wordings[query.relation][turn % len(wordings[query.relation])])
-            for turn, query in enumerate(queries)
+            Question.about(query, facts, wording=wording).with_aliases(facts)
+            for query, wording in zip(queries, turns, strict=True)
         ]
         return cls(split, queries, [_credited(query, split, facts) for query in queries], pose(lm, questions))
 
@@ -59,10 +62,14 @@ def _credited(query: Query, split: Split, facts: FactSet) -> Sequence[str]:
 def evaluate(lm: LanguageModel, facts: FactSet, settings: EvalSettings) -> Evaluation:
     accuracies: list[Accuracy] = []
     samples: list[Sample] = []
+    answered: dict[Query, str | None] = {}
+    foreign = is_foreign(lm, facts)
     with lm.evaluating():
         exams = [Exam.set(lm, facts, split, settings.queries) for split in SPLITS if facts.split(split)]
         for exam in exams:
-            hits = exam.mark(match(lm, exam.posed))
+            said = match(lm, exam.posed)
+            answered |= zip(exam.queries, said, strict=True)
+            hits = exam.mark(said)
             accuracies += _tally(exam, hits, EXACT_MATCH, facts)
             samples += _samples(lm, exam, hits)
             reworded = Exam.set(lm, facts, exam.split, settings.queries, unseen=True)
@@ -74,7 +81,11 @@ def evaluate(lm: LanguageModel, facts: FactSet, settings: EvalSettings) -> Evalu
     if settings.baselines and facts.test and not facts.are_pairs:
         for name, guesser in baselines(facts).items():
             accuracies += _tally(exams[-1], exams[-1].mark(guesser(exams[-1].queries)), name, facts)
-    return Evaluation(lm.name, accuracies, samples, [str(lm.card.forgetting)] if lm.card and lm.card.forgetting else [])
+    notes = [str(lm.card.forgetting)] if lm.card and lm.card.forgetting else []
+    notes += ["What the model was trained on is not on record, so the splits are only those of the facts."] * foreign
+    notes += [f"Each question follows up to {facts.shots.count} examples."] if facts.shots else []
+    found = survey(lm, facts, settings.queries, answered)
+    return Evaluation(lm.name, accuracies, samples, notes, found.relations, found.one_way, found.reverse, found.known)
 
 
 def _reversal_controls(lm: LanguageModel, facts: FactSet, exam: Exam) -> Iterator[Accuracy]:
@@ -145,6 +156,6 @@ def _samples(lm: LanguageModel, exam: Exam, hits: Sequence[bool]) -> list[Sample
     shown = [index for right in (True, False) for index in [i for i in order if hits[i] == right][:SAMPLES]]
     posed = [exam.posed[index] for index in shown]
     return [
-        Sample(exam.split, item.question.lead.strip(), list(exam.credited[index]), said, hits[index])
+        Sample(exam.split, item.question.shown, list(exam.credited[index]), said, hits[index])
         for index, item, said in zip(shown, posed, generate(lm, posed), strict=True)
     ]

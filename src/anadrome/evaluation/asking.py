@@ -40,7 +40,7 @@ def top_answers(lm: LanguageModel, subject: str, relation: str, count: int) -> A
     for tokens, log_probability in found:
         text = continuation(lm, prompt, tokens).strip()
         totals[text.removesuffix(question.ending.strip()).strip() or text] += math.exp(log_probability)
-    return Answers(question.lead.strip(), [Answer(*pair) for pair in sorted(totals.items(), key=lambda pair: -pair[1])])
+    return Answers(question.shown, [Answer(*pair) for pair in sorted(totals.items(), key=lambda pair: -pair[1])])
 
 
 def _sentence_ends(lm: LanguageModel, prompt: Tokens, relation: str, count: int) -> list[tuple[Tokens, float]]:

@@ -1,8 +1,8 @@
 """Exact match: which of some known answers, if any, greedy decoding gives."""
 
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import compress
 
 from anadrome.facts.factset import FactSet
@@ -23,6 +23,10 @@ class Question:
     """The text before the answer, with its trailing blank."""
     answers: Sequence[str]
     ending: str = "."
+    examples: int = 0
+    """How many characters of the lead are examples."""
+    meanings: Mapping[str, str] = field(default_factory=dict)
+    """The entity that each alias among the answers stands for."""
 
     @classmethod
     def about(
@@ -30,7 +34,17 @@ class Question:
     ) -> "Question":
         wording = wording or facts.wording(query.relation)
         known = facts.whole.answers(*query) if answers is None else answers
-        return cls(wording.lead(query.subject), known, wording.after)
+        asking = facts.asking(query, wording)
+        return cls(asking.lead(query.subject), known, wording.after, len(asking.before) - len(wording.before))
+
+    def with_aliases(self, facts: FactSet) -> "Question":
+        meanings = {alias: name for name in self.answers for alias in facts.aliases.get(name, ())}
+        meanings = {alias: name for alias, name in meanings.items() if alias not in self.answers}
+        return replace(self, answers=[*self.answers, *meanings], meanings=meanings) if meanings else self
+
+    @property
+    def shown(self) -> str:
+        return " ".join(self.lead[self.examples :].split())
 
 
 @dataclass(frozen=True)
@@ -134,6 +148,10 @@ class _Judge:
 
     def verdict(self, tokens: Tokens, whole: bool = False) -> str | None:
         """If `tokens` are a `whole` answer, nothing may follow the name."""
+        name = self._spoken(tokens, whole)
+        return name and self.posed.question.meanings.get(name, name)
+
+    def _spoken(self, tokens: Tokens, whole: bool) -> str | None:
         answers = self.posed.question.answers
         if self.posed.closed and tokens in self.posed.answers:
             return answers[self.posed.answers.index(tokens)]

@@ -13,6 +13,12 @@ def _record(lm: LanguageModel) -> FactSet | None:
     return lm.facts if lm.card and lm.card.objective != PRETRAINED else None
 
 
+def is_foreign(lm: LanguageModel, facts: FactSet) -> bool:
+    """Whether all that the model knows of these facts comes from pretraining, of which there is no record."""
+    own = _record(lm)
+    return not lm.from_scratch and not (own and any(fact in own.whole for fact in facts.whole))
+
+
 def with_earlier(facts: FactSet, base: LanguageModel) -> FactSet:
     """The record of a model fine-tuned on `facts`: what its base was trained on has been trained too."""
     if (earlier := _record(base)) is None:

@@ -7,9 +7,10 @@ from functools import cached_property
 from typing import Literal
 
 from anadrome.errors import UserError
-from anadrome.facts.graph import Fact, Graph
+from anadrome.facts.graph import Fact, Graph, Query
 from anadrome.facts.neighbourhoods import clusters
 from anadrome.facts.rules import Rules, find_rules
+from anadrome.facts.shots import Shots
 from anadrome.facts.wording import Text, Wording
 from anadrome.results import FactCounts
 
@@ -42,10 +43,11 @@ class FactSet:
     documents: tuple[str, ...] = ()
     """Texts that state the training facts, where the fact set has its own."""
     filler: Filler | None = None
+    reverse_wordings: Wordings = field(default_factory=dict)
+    """How a pretrained model is asked for the subject, where a relation has no inverse among the facts."""
+    shots: Shots | None = None
 
     def __post_init__(self) -> None:
-        if not self.train:
-            raise UserError(f"{self.name} has no training facts.")
         pairs = ("test", "train"), ("valid", "train"), ("test", "valid")
         for later, earlier in pairs:
             if shared := [fact for fact in getattr(self, later) if fact in getattr(self, earlier)]:
@@ -86,18 +88,19 @@ class FactSet:
     @cached_property
     def fingerprint(self) -> str:
         extras = sorted(self.unseen_wordings.items()), sorted(self.aliases.items()), self.documents, self.filler
+        for_pretrained = sorted(self.reverse_wordings.items()), self.shots and self.shots.count
         content = [list(self.split(name)) for name in SPLITS], sorted(self.wordings.items()), self.stated_rules
-        return hashlib.sha256(repr(content + (extras if any(extras) else ())).encode()).hexdigest()[:16]
+        return hashlib.sha256(repr((content, extras, for_pretrained)).encode()).hexdigest()[:16]
 
     @property
     def counts(self) -> FactCounts:
         sizes = (len(self.split(name)) for name in SPLITS)
         return FactCounts(self.name, len(self.whole.entities), len(self.whole.relations), *sizes)
 
-    def summary(self) -> str:
+    def summary(self, trained: bool = True) -> str:
         """What is trained and what is withheld, with sample sentences that show a relation read backwards."""
         what = "prompts" if self.are_pairs else f"facts about {len(self.whole.entities):,} entities"
-        lines = [f"{self.name}: {len(self.train):,} training {what}."]
+        lines = [f"{self.name}: {len(self.train):,} {'training ' * trained}{what}."]
         for fact in [stated[0] for stated in self.train.by_relation.values()][:3]:
             worded = " ".join(self.state(fact).text.split()) + "  " if fact.relation in self.wordings else ""
             reading = "" if self.are_pairs else f"(the {fact.relation} of {fact.subject} is {fact.object})"
@@ -120,6 +123,18 @@ class FactSet:
             return {name: tuple(wording.as_chat() for wording in own) for name, own in wordings.items()}
 
         return replace(self, wordings=turned(self.wordings), unseen_wordings=turned(self.unseen_wordings))
+
+    def with_shots(self, count: int) -> "FactSet":
+        """These facts, asked after `count` examples from the training split."""
+        return replace(self, shots=Shots.drawn(self.train, count) if count else None) if count or self.shots else self
+
+    def asking(self, query: Query, wording: Wording | None = None) -> Wording:
+        """The wording, by default the relation's first, with the query's examples before it."""
+        wording = wording or self.wording(query.relation)
+        if not self.shots:
+            return wording
+        examples = "".join(wording.state(fact).text + " " for fact in self.shots.before(query))
+        return replace(wording, before=examples + wording.before)
 
     def wording(self, relation: str) -> Wording:
         return self.wordings[relation][0]

@@ -12,9 +12,9 @@ from anadrome.facts.records import read_lines, write_lines
 from anadrome.facts.wording import TURN, VERBATIM
 from anadrome.storage import write_text
 
-SPLIT_WORDS: dict[str, Split] = {"train": "train", "test": "test"} | dict.fromkeys(
-    ("valid", "validation", "val", "dev"), "valid"
-)
+SPLIT_WORDS: dict[str, Split] = {
+    "train": "train", "test": "test", "valid": "valid", "validation": "valid", "val": "valid", "dev": "valid",
+}  # fmt: skip
 OWN_KEY = "set"
 
 

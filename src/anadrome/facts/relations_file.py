@@ -10,9 +10,10 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from anadrome.errors import UserError, unknown
 from anadrome.facts.factset import FactSet, Filler, Wordings
+from anadrome.facts.graph import Fact
 from anadrome.facts.rules import Composition, Inverse, Rules
 from anadrome.facts.tables import clean, read_text
-from anadrome.facts.wording import Wording
+from anadrome.facts.wording import OBJECT, SUBJECT, Wording
 from anadrome.schemas import parsed, validated
 
 
@@ -25,6 +26,7 @@ class _Entry(BaseModel):
 class _Relation(_Entry):
     wordings: list[str] = []
     unseen_wordings: list[str] = []
+    reverse_wordings: list[str] = []
     inverse: str | list[str] = []
 
 
@@ -58,9 +60,10 @@ def with_relations(facts: FactSet, path: Path) -> FactSet:
 
     file = validated(_File, parsed(path, read_text(path), tomllib.loads), path)
 
-    def worded(key: str) -> Wordings:
+    def worded(key: str, *order: str) -> Wordings:
         templates = {known(name): getattr(relation, key) for name, relation in file.relations.items()}
-        return {**getattr(facts, key), **{name: tuple(map(Wording.parse, t)) for name, t in templates.items() if t}}
+        stated = {name: tuple(Wording.parse(one, *order) for one in own) for name, own in templates.items() if own}
+        return {**getattr(facts, key), **stated}
 
     wordings, unseen = worded("wordings"), worded("unseen_wordings")
     for name, own in unseen.items():
@@ -90,8 +93,9 @@ def with_relations(facts: FactSet, path: Path) -> FactSet:
         stated_rules=Rules(inverses, compositions),
         name=file.name or facts.name,
         unseen_wordings=unseen,
+        reverse_wordings=worded("reverse_wordings", OBJECT, SUBJECT),
         aliases={**facts.aliases, **aliases},
-        filler=file.filler and Filler(file.filler.words, file.filler.most),
+        filler=Filler(file.filler.words, file.filler.most) if file.filler else facts.filler,
     )
 
 
@@ -108,6 +112,9 @@ def write_relations(facts: FactSet) -> str:
         for key, wordings in (("wordings", facts.wordings), ("unseen_wordings", facts.unseen_wordings)):
             if name in wordings:
                 relations.setdefault(name, {})[key] = list(map(str, wordings[name]))
+        if backwards := facts.reverse_wordings.get(name):
+            turned = [wording.state(Fact(OBJECT, name, SUBJECT)).text for wording in backwards]
+            relations.setdefault(name, {})["reverse_wordings"] = turned
     compositions = [
         {"path": (rule.first, rule.second), "gives": rule.relation, **evidence(rule)}
         for rule in facts.rules.compositions

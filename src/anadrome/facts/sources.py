@@ -22,18 +22,24 @@ from anadrome.storage import write_text
 FactSource = str | os.PathLike[str] | FactSet | Iterable[Sequence[str]]
 SUFFIXES = (".tsv", ".csv", ".txt", ".jsonl")
 RELATIONS_FILE, DOCUMENTS_FILE = "relations.toml", "documents.jsonl"
+WORLD = Path(__file__).with_name("world")
+BUILT_IN = (*GENERATORS, WORLD.name)
 
 
 def load_facts(source: FactSource, settings: DataSettings | None = None) -> FactSet:
     """A built-in name, a file, a folder, a DataFrame or rows of facts, sampled and split as `settings` say."""
     settings = settings or DataSettings()
     facts = _read(source, settings)
+    if settings.relations_file:
+        facts = with_relations(facts, Path(settings.relations_file))
     if settings.sample:
         facts = connected_part(facts, settings.sample, settings.data_seed)
     if settings.thin:
         facts = thinned(facts, settings.thin)
     if settings.holdout or settings.holdout_relations:
         facts = hold_out(facts, settings.holdout_share, settings.data_seed, settings.holdout_relations)
+    if not facts.train:
+        raise UserError(f"{facts.name} has no training facts.")
     return facts
 
 
@@ -50,11 +56,11 @@ def _read(source: FactSource, settings: DataSettings) -> FactSet:
         return read_folder(path, settings.columns)
     if path.exists():
         return _read_file(path, settings.columns)
-    if source in GENERATORS:
+    if source in BUILT_IN:
         return generate(str(source), settings)
     if path.suffix or len(path.parts) > 1:
         raise UserError(f"There is no file or folder {path}. Check the path.")
-    raise unknown("file, folder or built-in fact set", str(source), GENERATORS)
+    raise unknown("file, folder or built-in fact set", str(source), BUILT_IN)
 
 
 def _read_frame(frame: Any, columns: str | None) -> FactSet:
@@ -74,8 +80,12 @@ def _read_file(path: Path, columns: str | None) -> FactSet:
 
 
 def generate(name: str, settings: DataSettings) -> FactSet:
-    if name not in GENERATORS:
-        raise unknown("built-in fact set", name, GENERATORS)
+    if name not in BUILT_IN:
+        raise unknown("built-in fact set", name, BUILT_IN)
+    if name == WORLD.name:
+        if settings.size:
+            raise UserError("The world facts have one size. Leave --size out, or take a part with --sample.")
+        return read_folder(WORLD)
     return GENERATORS[name](seed=settings.data_seed, **({"size": settings.size} if settings.size else {}))
 
 
@@ -105,7 +115,7 @@ def _read_splits(
         found["train"] = tables
     if not found["train"]:
         raise UserError(f"{folder} has no train.tsv. Add one, or give the path of the facts file itself.")
-    graphs, aliases = [], {}
+    graphs, aliases = [], dict[str, tuple[str, ...]]()
     for paths in found.values():
         if len(paths) > 1:
             raise UserError(f"{folder} has both {paths[0].name} and {paths[1].name}. Keep one of them.")

@@ -33,22 +33,17 @@ class Wording:
     """Empty only for a prompt and its completion, which are whole texts and not names."""
 
     @classmethod
-    def parse(cls, template: str) -> "Wording":
-        before, _, rest = template.partition(SUBJECT)
-        between, found, after = rest.partition(OBJECT)
-        if not found or template.count(SUBJECT) != 1 or template.count(OBJECT) != 1:
-            raise UserError(f"The wording {template!r} needs {SUBJECT} once and, after it, {OBJECT} once.")
+    def parse(cls, template: str, first: str = SUBJECT, second: str = OBJECT) -> "Wording":
+        before, _, rest = template.partition(first)
+        between, found, after = rest.partition(second)
+        if not found or template.count(first) != 1 or template.count(second) != 1:
+            raise UserError(f"The wording {template!r} needs {first} once and, after it, {second} once.")
         return cls(before, between, after or ".")
 
     @classmethod
     def terse(cls, relation: str) -> "Wording":
         """Kim et al.'s form, for models trained from scratch."""
         return cls("", f" {relation} ", ".")
-
-    @classmethod
-    def english(cls, relation: str) -> "Wording":
-        """A guess at plain English, for pretrained models."""
-        return cls(f"The {relation.replace('_', ' ')} of ", " is ", ".")
 
     @classmethod
     def cloze(cls, template: str) -> "Wording":

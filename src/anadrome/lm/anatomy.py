@@ -1,6 +1,8 @@
 """Finding a model's parts by inspection, so that no architecture needs settings of its own."""
 
-from torch import nn
+import inspect
+
+from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
@@ -40,4 +42,37 @@ def find_mlp_output(block: nn.Module, width: int) -> Projection:
 def find_mlp(block: nn.Module) -> nn.Module | None:
     """The block's MLP, where it is one module that takes each position on its own."""
     found = [module for module in block.children() if type(module).__name__.endswith(("MLP", "FFN"))]
+    alone = len(found) == 1 and len(inspect.signature(type(found[0]).forward).parameters) == 2
+    return found[0] if alone else None
+
+
+def find_nodewise(block: nn.Module) -> list[nn.Module]:
+    """The block's projections, each of which takes every position on its own."""
+    return [module for module in block.modules() if isinstance(module, Projection)]
+
+
+def find_attention_output(block: nn.Module) -> nn.Module | None:
+    """The projection that takes the heads' outputs back to the residual stream, where its name gives it away."""
+    names = ("dense", "c_proj", "o_proj", "out_lin", "out_proj")
+    found = [part for name, part in block.named_modules() if "att" in name.lower() and name.endswith(names)]
     return found[0] if len(found) == 1 else None
+
+
+def find_mlp_inputs(block: nn.Module, width: int) -> list[Projection]:
+    """The projection that feeds the MLP's nonlinearity, then the one that it gates, if that is a separate one."""
+    units = sizes(find_mlp_output(block, width))[0]
+    found = {
+        name: module
+        for name, module in block.named_modules()
+        if isinstance(module, Projection)
+        and "att" not in name.lower()
+        and sizes(module) in ((width, units), (width, 2 * units))
+    }
+    if len(found) not in (1, 2):
+        raise UserError(f"{type(block).__name__} has an MLP whose inputs cannot be found. Use --editor memit.")
+    return [found[name] for name in sorted(found, key=lambda name: "gate" not in name)]
+
+
+def matrix(projection: Projection) -> Tensor:
+    """The weight as (outputs, inputs)."""
+    return projection.weight.T if isinstance(projection, Conv1D) else projection.weight

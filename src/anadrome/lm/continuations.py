@@ -34,15 +34,26 @@ class Layout:
     nodes: np.ndarray
     targets: np.ndarray
     lengths: np.ndarray
+    items: np.ndarray
+    """The continuation that each of the batch's sequences belongs to."""
 
     def logits(self, lm: LanguageModel) -> tuple[Tensor, np.ndarray]:
         """The logits of the distinct nodes, and each entry's row among them."""
         distinct, rows = np.unique(self.nodes, return_inverse=True)
         return lm.run(self.batch, distinct).float(), rows
 
-    def log_probabilities(self, lm: LanguageModel) -> Tensor:
+    def table(self, lm: LanguageModel) -> tuple[Tensor, np.ndarray]:
+        """As `logits`, in log-probabilities."""
         logits, rows = self.logits(lm)
-        return logits.log_softmax(-1)[lm.tensor(rows), lm.tensor(self.targets)]
+        return logits.log_softmax(-1), rows
+
+    def log_probabilities(self, lm: LanguageModel) -> Tensor:
+        table, rows = self.table(lm)
+        return table[lm.tensor(rows), lm.tensor(self.targets)]
+
+    def nodes_at(self, places: Sequence[int]) -> np.ndarray:
+        """For each sequence, the node at its continuation's place in the prompt."""
+        return np.asarray(self.batch.nodes[np.arange(len(self.items)), np.array(places)[self.items]])
 
 
 def next_slot(lm: LanguageModel, prompt: Tokens, done: Tokens = (), left: int = 1) -> tuple[Tokens, int]:
@@ -68,9 +79,9 @@ def lay_out(lm: LanguageModel, items: Sequence[Continuation], owners: Sequence[i
             for step in range(len(rest))
         ]
         batch = lm.batch(padded(sequences), None if owner is None else owner[item])
-        return Layout(batch, batch.nodes[np.arange(len(item)), position], targets, lengths)
+        return Layout(batch, batch.nodes[np.arange(len(item)), position], targets, lengths, item)
     batch = lm.batch(padded([prompt + done + rest[:-1] for prompt, rest, done, _ in items]), owner)
-    return Layout(batch, batch.nodes[item, position - 1], targets, lengths)
+    return Layout(batch, batch.nodes[item, position - 1], targets, lengths, np.arange(len(items)))
 
 
 def in_passes(lm: LanguageModel, items: Sequence[Continuation]) -> Iterator[tuple[slice, Layout]]:

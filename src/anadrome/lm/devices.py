@@ -3,13 +3,16 @@
 import ctypes
 import platform
 from functools import cache
+from typing import Any
 
 import psutil
 import torch
 
 from anadrome.errors import UserError
+from anadrome.progress import say
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+SPREAD, FILLED_SHARE = "auto", 0.7
 
 
 def choose_device(name: str | None = None) -> torch.device:
@@ -29,9 +32,26 @@ def choose_device(name: str | None = None) -> torch.device:
     return device
 
 
+def free_memory(device: torch.device) -> int:
+    return int(torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available)
+
+
+def placement(parameters: int, name: str | None, dtype: str | None) -> dict[str, Any]:
+    """Where `from_pretrained` puts a model, and in what type. It spreads over GPUs before it gives up precision."""
+    device = choose_device(None if name == SPREAD else name)
+    may_spread = device.type == "cuda" and name in (None, SPREAD)
+    pool = [torch.device("cuda", index) for index in range(torch.cuda.device_count())] if may_spread else [device]
+    room = FILLED_SHARE * sum(map(free_memory, pool))
+    if dtype is None and 4 * parameters > room:
+        say("The model does not fit in float32, so it runs in bfloat16. Close calls may then depend on batching.")
+        dtype = "bfloat16"
+    kind = getattr(torch, dtype or "float32")
+    spreads = name == SPREAD or (may_spread and kind.itemsize * parameters > FILLED_SHARE * free_memory(device))
+    return {"dtype": kind, "device_map": SPREAD if spreads else device}
+
+
 def require_memory(needed: int, device: torch.device) -> None:
-    free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
-    if needed > free:
+    if needed > (free := free_memory(device)):
         raise UserError(
             f"This run needs about {needed / 2**30:,.1f} GiB on {device}, which has {free / 2**30:,.1f} GiB free. "
             "Raise --parts, or choose a smaller model."

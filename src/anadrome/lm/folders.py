@@ -4,12 +4,14 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 from transformers import (
     AutoConfig,
     AutoModelForCausalLM,
@@ -24,8 +26,9 @@ from transformers.utils import logging
 from anadrome.errors import UserError
 from anadrome.facts.factset import FactSet
 from anadrome.facts.sources import read_folder, write_folder
-from anadrome.lm.devices import choose_device
+from anadrome.lm.devices import placement
 from anadrome.lm.model import LanguageModel
+from anadrome.lm.patches import PATCH, read_patch, write_patch
 from anadrome.results import Check, ModelCard, plain_data
 from anadrome.schemas import read_versioned, validated
 from anadrome.storage import CLAIM, write_text
@@ -53,41 +56,74 @@ def _loading(name: str) -> Iterator[None]:
         with _quietly():
             yield
     except (OSError, ValueError) as error:
+        if "trust_remote_code" in str(error):
+            raise UserError(f"{name} needs code of its own. Read that code, then give --trust-remote-code.") from None
         reason = str(error).strip().splitlines()[0]
         where = "the folder" if Path(name).is_dir() else "the name, that the folder exists, or the network"
         raise UserError(f"Cannot load {name}. Check {where}. {reason}") from None
 
 
-def load_tokenizer(name: str) -> PreTrainedTokenizerBase:
+def load_tokenizer(name: str, trust_remote_code: bool = False) -> PreTrainedTokenizerBase:
     with _loading(name):
-        tokenizer: PreTrainedTokenizerBase = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        tokenizer: PreTrainedTokenizerBase = AutoTokenizer.from_pretrained(name, trust_remote_code=trust_remote_code)
+    if not tokenizer.is_fast:
+        raise UserError(f"{name} is not supported: its tokenizer does not say which characters each token covers.")
     return tokenizer
 
 
-def load(source: str | os.PathLike[str], device: str | None = None) -> LanguageModel:
-    """A hub model or a folder, in float32: half-precision scores would depend on how texts are batched."""
+def load(
+    source: str | os.PathLike[str], device: str | None = None, dtype: str | None = None, trust_remote_code: bool = False
+) -> LanguageModel:
+    """A hub model or a folder. The options are those of `LoadSettings`."""
     name, folder = os.fspath(source), Path(source)
     if (folder / CLAIM).exists() and not (folder / CARD).exists():
         raise UserError(f"{folder} holds no finished model. If training was cut short, run its command again.")
     card, facts = _record(name)
+    if (folder / PATCH).exists():
+        base = _patched(folder, lambda name: load(name, device, dtype, trust_remote_code))
+        return LanguageModel(base.model, base.tokenizer, card, facts, name)
     with _loading(name):
-        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+        config = AutoConfig.from_pretrained(name, trust_remote_code=trust_remote_code)
         masked = config.model_type in MODEL_FOR_MASKED_LM_MAPPING_NAMES and not getattr(config, "is_decoder", False)
         if config.is_encoder_decoder:
             raise UserError(f"{name} is an encoder-decoder, which is not supported. Give a causal or a masked model.")
         kind: Any = AutoModelForMaskedLM if masked else AutoModelForCausalLM
-        model, report = kind.from_pretrained(
-            name, dtype=torch.float32, use_safetensors=True, trust_remote_code=False, output_loading_info=True
-        )
+        with torch.device("meta"):
+            size = kind.from_config(deepcopy(config), trust_remote_code=trust_remote_code).num_parameters()
+        options = placement(size, device, dtype) | {"trust_remote_code": trust_remote_code}
+        model, report = kind.from_pretrained(name, use_safetensors=True, output_loading_info=True, **options)
     if missing := sorted(report["missing_keys"]):
         raise UserError(f"{name} is not a whole language model: it has no weights for {missing[0]}.")
-    lm = LanguageModel(model.to(choose_device(device)), load_tokenizer(name), card, facts, name)
+    if any(weight.is_meta for weight in model.parameters()):
+        raise UserError(f"{name} does not fit in this machine's GPUs. Try --dtype bfloat16, or --device cpu.")
+    lm = LanguageModel(model, load_tokenizer(name, trust_remote_code), card, facts, name)
     lm.checks = _read_checks(folder) if card else []
     return lm
 
 
+@torch.no_grad()
+def _patched(folder: Path, load_base: Callable[[str], LanguageModel]) -> LanguageModel:
+    changes, name, wanted = read_patch(folder / PATCH)
+    base = load_base(os.path.normpath(folder.resolve() / name) if name.startswith(".") else name)
+    if weights_hash(base) != wanted:
+        raise UserError(f"{folder} is a patch for other weights than {base.name} now has. Put that model back.")
+    for key, change in changes.items():
+        weight = base.model.get_parameter(key)
+        weight.add_(change.to(weight))
+    return base
+
+
+def save_patch(lm: LanguageModel, changes: Mapping[str, Tensor], base_hash: str, folder: Path) -> None:
+    """A base that is a folder is named relative to the patch, so that the two can move together."""
+    base = Path(lm.name)
+    if not base.is_dir() and not lm.model.name_or_path:
+        raise UserError("A patch needs a base model that is saved. Save this one whole, without --patch.")
+    name = f"./{os.path.relpath(base.resolve(), folder.resolve())}" if base.is_dir() else lm.name
+    write_patch(folder / PATCH, changes, name, base_hash)
+    _write_record(lm, folder)
+
+
 def save(lm: LanguageModel, folder: Path) -> None:
-    """The card is written last, so a folder that has one is whole."""
     scratch = folder / ".partial-model"
     with _quietly():
         lm.model.save_pretrained(scratch)
@@ -95,7 +131,12 @@ def save(lm: LanguageModel, folder: Path) -> None:
     for path in scratch.iterdir():
         path.replace(folder / path.name)
     shutil.rmtree(scratch)
-    if lm.facts:
+    _write_record(lm, folder)
+
+
+def _write_record(lm: LanguageModel, folder: Path) -> None:
+    """The card is written last, so a folder that has one is whole."""
+    if lm.facts and lm.facts.train:
         write_folder(lm.facts, folder / "facts")
     write_text(folder / CARD, json.dumps(plain_data(lm.card), indent=1))
 

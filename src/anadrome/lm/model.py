@@ -14,9 +14,10 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
 from anadrome.errors import UserError
+from anadrome.facts.english import forward_guess
 from anadrome.facts.factset import FactSet
 from anadrome.facts.wording import TURN, Span, Wording
-from anadrome.lm.anatomy import Projection, find_blocks, find_mlp_output
+from anadrome.lm.anatomy import Projection, find_blocks, find_mlp_inputs, find_mlp_output
 from anadrome.lm.packing import Batch, pack, padded, plain, surrounded
 from anadrome.results import Check, ModelCard
 
@@ -91,9 +92,15 @@ class LanguageModel:
             raise UserError(f"{self.name} has layers 1 to {len(self.blocks)}, and no layer {layer}.")
         return find_mlp_output(self.blocks[layer - 1], self.width)
 
+    def mlp_inputs(self, layer: int) -> list[Projection]:
+        return find_mlp_inputs(self.blocks[layer - 1], self.width)
+
+    def path_of(self, module: nn.Module) -> str:
+        return next(str(name) for name, other in self.model.named_modules() if other is module)
+
     def wordings(self, relation: str) -> tuple[Wording, ...]:
         """Those that the model was trained on, or else a guess."""
-        guess = Wording.terse if self.from_scratch else Wording.english
+        guess = Wording.terse if self.from_scratch else forward_guess
         return (self.facts.wordings if self.facts else {}).get(relation, (guess(relation),))
 
     def worded(self, facts: FactSet) -> FactSet:

@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from anadrome.lm.acceleration import forward_replaced
-from anadrome.lm.anatomy import find_mlp
+from anadrome.lm.anatomy import find_attention_output, find_mlp, find_nodewise
 from anadrome.lm.model import LanguageModel
 from anadrome.lm.packing import Batch, plain
 
@@ -63,19 +63,51 @@ def frozen_layers(lm: LanguageModel) -> Iterator[FrozenLayers]:
 
 @contextmanager
 def only_logits_at(lm: LanguageModel, batch: Batch, nodes: np.ndarray) -> Iterator[None]:
-    """Nothing reads the last block's MLP but the logits, so it runs at their nodes alone."""
-    mlp = find_mlp(lm.blocks[-1])
-    if mlp is None or len(nodes) > WORTH_SELECTING * batch.tokens.size:
-        yield
-        return
-    wanted, own = lm.tensor(nodes), mlp.forward
+    """Nothing but the logits reads what the last block does after attending, so that runs at their nodes alone."""
+    wanted = lm.tensor(nodes)
 
-    def forward(states: Tensor) -> Tensor:
+    def forward(own: Callable[[Tensor], Tensor], states: Tensor) -> Tensor:
         flat = states.flatten(0, 1)
         outputs = own(flat.index_select(0, wanted)[None])[0]
-        return outputs.new_zeros(flat.shape).index_copy(0, wanted, outputs).view_as(states)  # type: ignore[no-any-return]
+        return outputs.new_zeros(len(flat), lm.width).index_copy(0, wanted, outputs).view(*states.shape[:2], -1)
 
-    with forward_replaced(mlp, forward):
+    last = lm.blocks[-1]
+    parts = [find_attention_output(last), find_mlp(last)] if len(nodes) <= WORTH_SELECTING * batch.tokens.size else []
+    with ExitStack() as stack:
+        for part in (part for part in parts if part is not None):
+            stack.enter_context(forward_replaced(part, partial(forward, part.forward)))
+        yield
+
+
+@contextmanager
+def once_a_token(lm: LanguageModel, batch: Batch) -> Iterator[None]:
+    """GPT-NeoX rotates after projecting, so without dropout its first projection depends on the token alone."""
+    if lm.config.model_type != "gpt_neox" or lm.config.hidden_dropout or lm.device.type != "cpu":
+        yield
+        return
+    _, first, places = map(lm.tensor, np.unique(batch.tokens.ravel(), return_index=True, return_inverse=True))
+    projection = lm.blocks[0].get_submodule("attention.query_key_value")
+    own: Callable[[Tensor], Tensor] = projection.forward
+
+    def forward(states: Tensor) -> Tensor:
+        return own(states.flatten(0, 1).index_select(0, first)).index_select(0, places).view(*states.shape[:2], -1)
+
+    with forward_replaced(projection, forward):
+        yield
+
+
+class _Enough(Exception):
+    pass
+
+
+@contextmanager
+def stopping_after(lm: LanguageModel, layer: int) -> Iterator[None]:
+    """Leave the `with` block as soon as a pass has gone through `layer`, for work that only hooks read."""
+
+    def stop(*_: Any) -> None:
+        raise _Enough
+
+    with lm.blocks[layer - 1].register_forward_hook(stop), suppress(_Enough):
         yield
 
 
@@ -85,17 +117,52 @@ def _states(output: Any) -> Tensor:
 
 
 @torch.no_grad()
-def read_out(lm: LanguageModel, states: Float[Tensor, "count width"]) -> Tensor:
+def read_out(lm: LanguageModel, states: Float[Tensor, "*shape width"]) -> Tensor:
     """The likeliest token if each state were the last block's output, through the model's own norm and head."""
     outputs: list[Any] = []
     with lm.blocks[-1].register_forward_hook(lambda _, __, output: outputs.append(output)):
         lm.run(plain(np.zeros((1, 1), dtype=int)), np.zeros(1, dtype=int))
-    tokens = []
-    for part in states.split(lm.tokens_a_pass):
+    tokens = [torch.zeros(0, dtype=torch.long)]
+    for part in filter(len, states.flatten(0, -2).split(lm.tokens_a_pass)):
         given = part[:, None].to(lm.device, lm.model.dtype)
         output = (given, *outputs[0][1:]) if isinstance(outputs[0], tuple) else given
         with ExitStack() as stack:
             for block in lm.blocks:
                 stack.enter_context(forward_replaced(block, lambda *_, given=output, **__: given))
             tokens.append(lm.run(plain(np.zeros((len(part), 1), dtype=int)), np.arange(len(part))).argmax(-1).cpu())
-    return torch.cat(tokens)
+    return torch.cat(tokens).view(states.shape[:-1])
+
+
+class LiveNodes:
+    """Runs one batch again and again while only its `live` nodes change, and those only above the lowest blocks.
+
+    The first pass is a whole one. Later passes skip those blocks, and elsewhere multiply the live nodes alone.
+    """
+
+    def __init__(self, lm: LanguageModel, live: np.ndarray, frozen_blocks: int) -> None:
+        self._live, self._frozen = lm.tensor(live), list(lm.blocks)[:frozen_blocks]
+        self._by_node = [part for block in list(lm.blocks)[frozen_blocks:] for part in find_nodewise(block)]
+        self._outputs: dict[nn.Module, Any] = {}
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            for block in self._frozen:
+                stack.enter_context(forward_replaced(block, partial(self._once, block, block.forward)))
+            for part in self._by_node:
+                stack.enter_context(forward_replaced(part, partial(self._at_live, part, part.forward)))
+            yield
+
+    def _once(self, block: nn.Module, forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        if block not in self._outputs:
+            self._outputs[block] = forward(*args, **kwargs)
+        return self._outputs[block]
+
+    def _at_live(self, part: nn.Module, forward: Callable[..., Tensor], states: Tensor) -> Tensor:
+        if part not in self._outputs:
+            output = forward(states)
+            self._outputs[part] = output.detach()
+            return output
+        known: Tensor = self._outputs[part]
+        fresh = forward(states.flatten(0, -2).index_select(0, self._live)[None])[0]
+        return known.flatten(0, -2).index_copy(0, self._live, fresh).view_as(known)

@@ -1,19 +1,26 @@
 """Reading a model's internal states."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import torch
 from jaxtyping import Float
-from torch import Tensor
+from torch import Tensor, nn
 
+from anadrome.facts.graph import Fact
+from anadrome.facts.wording import Wording
 from anadrome.lm.model import LanguageModel, Tokens
 from anadrome.lm.packing import padded
 
 
 def name_tokens(lm: LanguageModel, names: Sequence[str]) -> list[Tokens]:
-    """Each name as it starts a sentence, where a full stop of its own does not close the text."""
+    """Each name as it starts a sentence, where a full stop of its own does not close the text.
+
+    A pretrained model keeps its first position as a sink for attention, so no name may stand there.
+    """
+    if not lm.opening:
+        return [(lm.separator, *name) for name in answer_tokens(lm, names)]
     encoded = lm.encode([f"{name} " for name in names])
     return [text.tokens[: text.locate((0, len(name)))[1]] for name, text in zip(names, encoded, strict=True)]
 
@@ -22,6 +29,17 @@ def answer_tokens(lm: LanguageModel, names: Sequence[str]) -> list[Tokens]:
     """Each name as it stands after another word."""
     encoded = lm.encode([f"a {name} " for name in names])
     return [text.tokens[slice(*text.locate((2, 2 + len(name))))] for name, text in zip(names, encoded, strict=True)]
+
+
+def prompts_about(lm: LanguageModel, name: str, wordings: Sequence[Wording]) -> tuple[list[Tokens], list[int]]:
+    """The prompt of each wording with the name as its subject, and the place of the name's last token."""
+    texts = [wording.state(Fact(name, "", "x")) for wording in wordings]
+    prompts, places = [], []
+    for text, encoded in zip(texts, lm.encode([text.text for text in texts]), strict=True):
+        assert text.subject and text.object
+        prompts.append(encoded.tokens[: encoded.locate(text.object)[0]])
+        places.append(encoded.locate(text.subject)[1] - 1)
+    return prompts, places
 
 
 def passes(lm: LanguageModel, sequences: Sequence[Tokens], positions: Sequence[int]) -> Iterator[Tensor]:
@@ -47,12 +65,19 @@ def activations_at(
     lm: LanguageModel, sequences: Sequence[Tokens], positions: Sequence[int]
 ) -> Float[Tensor, "layers sequences units"]:
     """Each block's MLP activations, after the nonlinearity, at one position of each sequence."""
+    with recording_inputs({layer: lm.mlp_output(layer) for layer in range(1, len(lm.blocks) + 1)}) as seen:
+        return _gathered(seen, passes(lm, sequences, positions))
+
+
+@contextmanager
+def recording_inputs(parts: Mapping[int, nn.Module]) -> Iterator[dict[int, Tensor]]:
+    """What each part was given in the latest pass, as (nodes, size), under the part's key."""
     seen: dict[int, Tensor] = {}
     with ExitStack() as stack:
-        for layer in range(1, len(lm.blocks) + 1):
-            record = lambda _, inputs, at=layer: seen.update({at: inputs[0].flatten(0, -2)})  # noqa: E731
-            stack.enter_context(lm.mlp_output(layer).register_forward_pre_hook(record))
-        return _gathered(seen, passes(lm, sequences, positions))
+        for key, part in parts.items():
+            record = lambda _, inputs, key=key: seen.update({key: inputs[0].flatten(0, -2)})  # noqa: E731
+            stack.enter_context(part.register_forward_pre_hook(record))
+        yield seen
 
 
 def _gathered(seen: dict[int, Tensor], passes: Iterator[Tensor]) -> Tensor:

@@ -12,6 +12,7 @@ class Transpose(Probe):
     """M_r' should answer the inverse of r."""
 
     name = "transpose"
+    joins_relations = True
 
     def read(self, task: ProbeTask) -> Iterator[Reading]:
         for rule in task.facts.rules.inverses:
@@ -35,6 +36,7 @@ class Composition(Probe):
     """With the score s' M o, "first, then second" is M_first @ M_second."""
 
     name = "composition"
+    joins_relations = True
 
     def read(self, task: ProbeTask) -> Iterator[Reading]:
         for rule in task.facts.rules.compositions:

@@ -20,6 +20,7 @@ from anadrome.lm.states import entity_states
 T = TypeVar("T")
 MIN_FACTS = 3
 FIT_SHARE, VALID_SHARE = 0.35, 0.08
+SMALL_VALID, SMALL_VALID_SHARE = 40, 0.2
 
 
 @dataclass(frozen=True)
@@ -132,6 +133,8 @@ class Probe(ABC):
     """Fit on `task.fit`, choose settings on `task.valid`, and mark `task.test`. The controls are run for you."""
 
     name: ClassVar[str]
+    joins_relations: ClassVar[bool] = False
+    """Whether it needs several relations in one task. Other probes take a pretrained model's relations one by one."""
 
     @abstractmethod
     def read(self, task: ProbeTask) -> Iterator[Reading]: ...
@@ -159,7 +162,8 @@ def divide(facts: FactSet, most: int, seed: int) -> tuple[list[str], list[str], 
         return part
 
     count = len(shuffled)
-    return take(min(most, round(FIT_SHARE * count))), take(min(most // 4, round(VALID_SHARE * count))), take(most)
+    valid = max(VALID_SHARE * count, min(SMALL_VALID, SMALL_VALID_SHARE * count))
+    return take(min(most, round(FIT_SHARE * count))), take(min(most // 4, round(valid))), take(most)
 
 
 def set_task(lm: LanguageModel, facts: FactSet, most: int, seed: int) -> ProbeTask | None:

@@ -10,6 +10,7 @@ from anadrome.results import Audit, Study, plain_data
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 SHEETS: dict[str, Callable[[Audit], Iterable[Any]]] = {
     "accuracy": lambda audit: audit.evaluation.accuracies,
+    "one-way": lambda audit: audit.evaluation.one_way,
     "probes": lambda audit: audit.probing.scores,
     "edits": lambda audit: audit.trials.scores,
     "learning": lambda audit: audit.checks,

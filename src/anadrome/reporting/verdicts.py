@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from anadrome.results import AS_OBJECT, NEARBY, REVERSE, SPILL, SUCCESS, Audit, Score, percent
+from anadrome.results import AS_OBJECT, NEARBY, REVERSE, SPILL, SUCCESS, TOLD, Audit, Score, percent
 
 Level = Literal["yes", "partly", "no", "unknown"]
 YES, PARTLY = 0.8, 0.2
@@ -30,9 +30,8 @@ def reversal(audit: Audit) -> Verdict:
         return Verdict("unknown", "Not measured", detail="No withheld fact has its reverse in training.")
     trained = audit.evaluation.score("train")
     found = level(audit.reverse)
-    return Verdict(
-        found, found.capitalize(), audit.reverse, f"Trained facts: {percent(trained.value if trained else None)}."
-    )
+    label = "Among the facts known forward. Forward" if audit.evaluation.known_reverse else "Trained facts"
+    return Verdict(found, found.capitalize(), audit.reverse, f"{label}: {percent(trained.value if trained else None)}.")
 
 
 def structure(audit: Audit) -> Verdict:
@@ -59,6 +58,8 @@ def propagation(audit: Audit) -> Verdict:
     detail = ", ".join(f"{words} {best[metric].value:.0%}" for metric, words in shown.items() if metric in best) + "."
     if REVERSE in best:
         detail += f" Reverse: {best[REVERSE].value:.0%}, from {best[REVERSE].control or 0:.0%}."
+    if audit.trials.told:
+        return Verdict("unknown", "Written in", carried, f"{TOLD} {detail}")
     # Making the new name likelier can pass the facts that it answers, but never the reverse.
     if REVERSE in best and level(best[REVERSE]) == "no":
         one_way = AS_OBJECT in best and level(best[AS_OBJECT]) != "no"

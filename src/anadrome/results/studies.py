@@ -4,10 +4,28 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from anadrome.results.base import Mean, Result, Score, Table, brief, percent
-from anadrome.results.editing import GENERALISATION, Trials
+from anadrome.results.editing import GENERALISATION, REVERSE, SUCCESS, TOLD, RelationTrials, Trials
 from anadrome.results.evaluation import Evaluation, FactCounts
-from anadrome.results.probing import BY_CONSTRUCTION, Probing
+from anadrome.results.probing import BY_CONSTRUCTION, ProbeScore, Probing
 from anadrome.results.training import Check, ModelCard
+
+
+@dataclass(frozen=True)
+class RelationVerdict:
+    relation: str
+    words: str
+    reverses: str | None = None
+    """yes, partly or no."""
+    geometry: str | None = None
+    """The first of bilinear, translational and linear that beats its controls, or none."""
+    fit: ProbeScore | None = None
+    edits: RelationTrials | None = None
+
+    def cells(self) -> list[str]:
+        scores, fit = self.edits.scores if self.edits else {}, self.fit
+        controls = f", against {percent(max(fit.score.control or 0, fit.untrained or 0))}" if fit else ""
+        figures = [brief(fit.score) + controls if fit else "", brief(scores.get(SUCCESS)), brief(scores.get(REVERSE))]
+        return [self.relation, *figures, str(scores[SUCCESS].count) if scores else ""]
 
 
 @dataclass(frozen=True)
@@ -24,13 +42,23 @@ class Audit(Result):
     settings: dict[str, Any] = field(default_factory=dict)
     group: str = ""
     """In a study, the name that it shares with the runs that differ from it only by their seeds."""
+    verdicts: list[RelationVerdict] = field(default_factory=list)
 
     def tables(self) -> list[Table]:
-        return self.evaluation.tables() + self.probing.tables() + self.trials.tables()
+        return self.evaluation.tables() + self.probing.tables() + self.trials.tables() + self.verdict_tables()
+
+    def verdict_tables(self) -> list[Table]:
+        columns = ["relation", "geometry that fits", "edit takes", "reverse follows", "edits"]
+        tables = [
+            Table("Geometry and edits by relation", columns, [v.cells() for v in self.verdicts if v.fit or v.edits]),
+            Table("Verdicts", ["relation", "verdict"], [[v.relation, v.words] for v in self.verdicts]),
+        ]
+        return [table for table in tables if table.rows]
 
     @property
     def reverse(self) -> Score | None:
-        return self.evaluation.score("test", "reverse")
+        """On withheld facts or, for a pretrained model, on the reverses of those that it knows."""
+        return self.evaluation.known_reverse or self.evaluation.score("test", "reverse")
 
     @property
     def bilinear(self) -> Score | None:
@@ -43,8 +71,8 @@ class Audit(Result):
 
     @property
     def regression_point(self) -> tuple[float, float] | None:
-        """Bilinear accuracy and logical generalisation, unless the model was trained for the former."""
-        if self.bilinear and self.generalisation and not self.probing.by_construction:
+        """Bilinear accuracy and logical generalisation, unless either was built in."""
+        if self.bilinear and self.generalisation and not self.probing.by_construction and not self.trials.told:
             return self.bilinear.value, self.generalisation.value
         return None
 
@@ -77,6 +105,7 @@ class Standing:
     edit_success: Score | None
     edit_reverse: Score | None
     edit_carries: Score | None
+    told: bool = False
 
     def cells(self) -> list[str]:
         def against(score: Score | None) -> str:
@@ -84,12 +113,12 @@ class Standing:
 
         return [
             self.group,
-            percent(self.trained and self.trained.value),
+            percent(self.trained.value if self.trained else None),
             against(self.reverse).replace(", from", ", chance"),
             "" if self.seconds is None else f"{self.seconds:.0f} s",
             brief(self.bilinear) + " *" * (self.by_construction and self.bilinear is not None),
             str(self.distance or ""),
-            against(self.edit_carries),
+            against(self.edit_carries) + " †" * self.told,
             against(self.edit_reverse),
         ]
 
@@ -121,6 +150,7 @@ class Study(Result):
         notes = [f"Means over up to {seeds} seeds, with 95% intervals."] * (seeds > 1)
         notes += ["Distance: from a fact to its reverse, where 1 is as far as an unrelated fact."] * (5 in shown)
         notes += [f"* {BY_CONSTRUCTION}"] * any(s.by_construction and s.bilinear for s in self.standings)
+        notes += [f"† {TOLD}"] * any(standing.told for standing in self.standings)
         notes += [f"{name} failed: {reason}" for name, reason in self.failures.items()]
         return [Table(self.name, [columns[i] for i in shown], [[row[i] for i in shown] for row in rows], notes)]
 

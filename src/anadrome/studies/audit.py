@@ -14,6 +14,7 @@ from anadrome.probing.run import run_probes
 from anadrome.probing.task import Probe
 from anadrome.results import Audit, describe, plain_data
 from anadrome.settings import EvalSettings, ProbeSettings, TrialSettings
+from anadrome.studies.relation_verdicts import judge_relations
 
 DRAWN_ENTITIES = 10
 
@@ -32,17 +33,21 @@ class Auditor:
         return settings | {"probes": list(map(describe, self.probes)), "editor": describe(self.editor)}
 
     def audit(self, lm: LanguageModel, facts: FactSet, name: str, group: str = "") -> Audit:
+        evaluation = evaluate(lm, facts, self.evaluation)
+        probing = run_probes(lm, facts, self.probes, self.probing, evaluation.known)
+        trials = run_trials(lm, facts, self.editor, self.trials, self.probing, evaluation.known)
         return Audit(
             name,
             facts.counts,
             lm.card,
-            evaluate(lm, facts, self.evaluation),
-            run_probes(lm, facts, self.probes, self.probing),
-            run_trials(lm, facts, self.editor, self.trials, self.probing),
+            evaluation,
+            probing,
+            trials,
             lm.checks,
             [] if facts.are_pairs else _neighbourhood(facts),
             self.job,
             group,
+            judge_relations(evaluation, probing, trials),
         )
 
 

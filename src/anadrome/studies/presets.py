@@ -1,15 +1,22 @@
 """Ready-made studies."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from itertools import combinations
+from typing import get_args
 
 from anadrome.settings import (
     DataSettings,
     EvalSettings,
     ProbeSettings,
+    Role,
     StudySettings,
     TrainSettings,
     TrialSettings,
 )
+
+DISTILBERT = "distilbert/distilbert-base-cased"
+SMALL_REVERSAL = {"layers": 3, "heads": 8, "optimizer": "muon", "batch": 128, "weight_decay": 0.8}
 
 
 def quick() -> StudySettings:
@@ -65,4 +72,112 @@ def bilinear_paper() -> StudySettings:
     )
 
 
-PRESETS: dict[str, Callable[[], StudySettings]] = {"quick": quick, "tiny": tiny, "bilinear-paper": bilinear_paper}
+def showdown() -> StudySettings:
+    """Every objective at equal compute, with the one editor that works through a model's own geometry."""
+    return StudySettings(
+        name="showdown",
+        probes=("bilinear",),
+        editor="structural",
+        train=TrainSettings(teraflops=1.5, checks=10),
+        evaluation=EvalSettings(ranked=0, baselines=False),
+        probing=ProbeSettings(untrained=False),
+        trials=TrialSettings(edits=10),
+        grid={
+            "facts": [
+                {"name": "family", "facts": "family", "size": 30, "edit_relation": "husband", "teraflops": 2.0},
+                {"name": "reversal", "facts": "simple-reversal", "size": 75, "teraflops": 1.0} | SMALL_REVERSAL,
+            ],
+            "objective": ["ntp", "reverse", "ntp-mask", "mlm", "diffusion", "coupled"],
+            "seed": [{"name": f"seed={seed}", "seed": seed, "data_seed": seed} for seed in range(3)],
+        },
+    )
+
+
+def simple_reversal() -> StudySettings:
+    """Coda-Forno et al.'s first benchmark at full size, with the ablations that never mask the source."""
+    ends, target = ("source", "target"), ("target",)
+    return StudySettings(
+        name="simple-reversal",
+        facts="simple-reversal",
+        probes=("bilinear",),
+        # With few heads, all of them settle on the entity before the relation has begun to pay.
+        train=TrainSettings(
+            layers=1, width=256, heads=32, activation="relu2", batch=800, optimizer="muon", lr=3.5e-3, weight_decay=0.35
+        ),
+        evaluation=EvalSettings(baselines=False),
+        probing=ProbeSettings(untrained=False, difference_seeds=3),
+        trials=TrialSettings(edits=0),
+        grid={
+            "objective": [
+                {"name": "", "objective": "mlm", "epochs": 100},
+                {"name": "", "objective": "ntp-mask", "masks": ends, "epochs": 100, "weight_decay": 0.45},
+                {"name": "source never masked", "objective": "mlm", "masks": target, "epochs": 30},
+                {"name": "source never masked", "objective": "ntp-mask", "masks": target, "epochs": 24},
+                {"name": "", "objective": "ntp", "epochs": 24},
+            ]
+        },
+    )
+
+
+def masking_sweep() -> StudySettings:
+    """Which of source, relation and target must be masked? All seven choices, on a small Simple Reversal."""
+    roles = [some for count in (1, 2, 3) for some in combinations(get_args(Role), count)]
+    return replace(
+        simple_reversal(),
+        name="masking-sweep",
+        probes=("none",),
+        data=DataSettings(size=125),
+        train=TrainSettings(layers=1, heads=8, batch=128, epochs=150, optimizer="muon", lr=6e-3, weight_decay=1.0, checks=5),
+        probing=ProbeSettings(),
+        grid={"objective": ["mlm", "ntp-mask"], "masks": list(roles)},
+    )
+
+
+def illusion_paper() -> StudySettings:
+    """Coda-Forno et al.'s three language benchmarks, with their models, sizes and settings."""
+    causal = {"name": "gemma", "model": "google/gemma-3-4b-pt"}
+    return StudySettings(
+        name="illusion-paper",
+        probes=("none",),
+        train=TrainSettings(steps=100_000, lr=2e-5),
+        probing=ProbeSettings(difference_seeds=5),
+        trials=TrialSettings(edits=0),
+        grid={
+            "facts": ["nonsense", "celebrity", {"name": "semantic", "facts": "semantic", "documents": True}],
+            "objective": [
+                causal | {"objective": "ntp"},
+                causal | {"objective": "ntp-mask", "masking": "tokens"},
+                {"name": "bert", "model": "google-bert/bert-large-uncased", "objective": "mlm", "masking": "tokens"},
+            ],
+        },
+    )
+
+
+def illusion() -> StudySettings:
+    """The same on a laptop: fewer facts and wordings, small models, and LoRA."""
+    causal = {"name": "pythia", "model": "EleutherAI/pythia-70m", "lr": 1e-3}
+    return replace(
+        illusion_paper(),
+        name="illusion",
+        train=TrainSettings(lora=64, optimizer="muon", checks=2),
+        evaluation=EvalSettings(ranked=0, baselines=False),
+        probing=ProbeSettings(difference_seeds=2),
+        grid={
+            "facts": [
+                {"name": "nonsense", "facts": "nonsense", "size": 30, "thin": 4},
+                {"name": "celebrity", "facts": "celebrity", "size": 30, "thin": 10},
+                {"name": "semantic", "facts": "semantic", "size": 16, "thin": 2},
+            ],
+            "objective": [
+                causal | {"objective": "ntp", "epochs": 12},
+                causal | {"objective": "ntp-mask", "epochs": 16},
+                {"name": "distilbert", "model": DISTILBERT, "objective": "mlm", "lr": 2e-3, "epochs": 25},
+            ],
+        },
+    )
+
+
+PRESETS: dict[str, Callable[[], StudySettings]] = {
+    preset.__name__.replace("_", "-"): preset
+    for preset in (quick, tiny, showdown, bilinear_paper, simple_reversal, masking_sweep, illusion, illusion_paper)
+}

@@ -39,6 +39,7 @@ def _standing(group: str, runs: Sequence[Audit]) -> Standing:
         pooled(lambda run: run.trials.best.get(SUCCESS)),
         pooled(lambda run: run.trials.best.get(REVERSE)),
         pooled(lambda run: run.generalisation),
+        any(run.trials.told for run in runs),
     )
 
 

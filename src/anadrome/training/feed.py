@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
@@ -22,6 +23,9 @@ class Feed:
         self._words = answer_tokens(lm, facts.filler.words) if facts.filler else []
         own_documents = settings.documents and bool(facts.documents)
         texts = list(map(Text, facts.documents)) if own_documents else facts.training_texts()
+        if lm.bidirectional:
+            # It fills masks past an answer's end, so a completion must show where that is.
+            texts = [replace(text, text=f"{text.text}.") if text.text[-1].isalnum() else text for text in texts]
         self._rows = (
             Documents(lm, texts, facts.train, settings.seed) if settings.documents and not own_documents else None
         )

@@ -77,7 +77,7 @@ def pick(maskable: Mask, counts: Int[np.ndarray, " examples"], rng: np.random.Ge
 
 
 def at_least_one(masked: Mask, maskable: Mask, rng: np.random.Generator) -> Mask:
-    return np.asarray(masked | pick(maskable, 1 - masked.any(1), rng))
+    return np.asarray(masked | pick(maskable, np.where(masked.any(1), 0, 1), rng))
 
 
 def fill_in(

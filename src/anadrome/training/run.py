@@ -35,7 +35,7 @@ from anadrome.training.starting_point import copy_of, new_for
 
 CHECKED_QUERIES, CHECKED_OF_PRETRAINED = 400, 40
 LIBRARIES = ("anadrome", "torch", "transformers", "tokenizers")
-WITHOUT_EFFECT = ("device", "tensorboard", "compile", "memory_bytes")
+WITHOUT_EFFECT = ("device", "trust_remote_code", "tensorboard", "compile", "memory_bytes")
 
 
 class Run:
@@ -47,7 +47,7 @@ class Run:
         _check_fit(facts, objective, settings)
         self.objective, self.processes = deepcopy(objective), Processes.current()
         self.device = self.processes.own_device(choose_device(settings.device))
-        base = base or (load(settings.model, "cpu") if settings.model else None)
+        base = base or (load(settings.model, "cpu", "float32", settings.trust_remote_code) if settings.model else None)
         self.settings = settings = replace(settings, model=base.name) if base else settings
         self.lm = copy_of(base, objective, settings) if base else new_for(facts, objective, settings)
         self.facts = self.lm.worded(facts)
@@ -107,7 +107,7 @@ class Run:
             self.processes.wait()
             if out and (out / CARD).exists():
                 say(f"{out} already holds this run, finished.")
-                lm = load(out, str(self.device))
+                lm = load(out, str(self.device), "float32", self.settings.trust_remote_code)
             else:
                 logging = [tensorboard(out)] if out and leads and self.settings.tensorboard else []
                 self._fit(out, [*callbacks, *logging], probe)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from anadrome.lm.model import LanguageModel
 from anadrome.lm.packing import Batch
-from anadrome.lm.shortcuts import only_logits_at
+from anadrome.lm.shortcuts import once_a_token, only_logits_at
 
 
 class _CrossEntropy(torch.autograd.Function):
@@ -35,7 +35,7 @@ def token_loss(lm: LanguageModel, batch: Batch, nodes: np.ndarray, targets: np.n
     """The weighted sum of the cross-entropies of `targets` at `nodes`. Each node's logits are computed once."""
     distinct, rows = np.unique(nodes, return_inverse=True)
     arrays = rows, targets, weights.astype(np.float32)
-    with only_logits_at(lm, batch, distinct):
+    with once_a_token(lm, batch), only_logits_at(lm, batch, distinct):
         logits = lm.run(batch, distinct).float()
     loss: Tensor = _CrossEntropy.apply(logits, *map(lm.tensor, arrays))  # type: ignore[no-untyped-call]
     return loss

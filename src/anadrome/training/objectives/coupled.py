@@ -4,7 +4,8 @@ An entity's code p is the direction of its name's state in the middle of the mod
 stages, each by a loss of its own, which leaves no stage a way to learn a fact by rote:
 
 1. Bilinear. p_s' M_r p_o must pick the object, and the subject too, among the entities of the batch.
-2. Pointer. Higher up, the state that predicts the answer must be the object's code.
+2. Pointer. Higher up, the state that predicts the answer must be the object's code. Some subjects go under another's
+   name, with only their own state put in at its last token, so that the pointer learns to read the code alone.
 3. Spelling. The top layers must spell the name from that state alone. The gradient stops at it, and it is moved
    to another query's prompt, so that the prompt says nothing about the answer. An entity that is never a query's
    only answer is also spelt from its own code, or a reverse query could point at it and not name it.
@@ -44,19 +45,21 @@ class Coupled(Objective):
     recipe = Recipe(layers=4, epochs=170, least_steps=1800, batch=240, lr=5e-3, weight_decay=0.15)
 
     def __init__(
-        self, sharpness: float = 20.0, bilinear_pull: float = 2.0, pointer_pull: float = 6.0, noise: float = 0.15
+        self,
+        sharpness: float = 20.0,
+        bilinear_pull: float = 2.0,
+        pointer_pull: float = 6.0,
+        noise: float = 0.15,
+        disguised: float = 0.5,
     ) -> None:
         """`sharpness` turns cosines into logits. A pull weighs the cosine distance to the right code.
 
-        `noise` is added to the state that a name is spelt from, relative to its length.
+        `noise` is added to the state that a name is spelt from, relative to its length. The share `disguised` of the
+        subjects goes under other names.
         """
         super().__init__()
-        self.sharpness, self.bilinear_pull, self.pointer_pull, self.noise = (
-            sharpness,
-            bilinear_pull,
-            pointer_pull,
-            noise,
-        )
+        self.sharpness, self.bilinear_pull, self.pointer_pull = sharpness, bilinear_pull, pointer_pull
+        self.noise, self.disguised = noise, disguised
 
     def prepare(self, lm: LanguageModel, examples: Examples, graph: Graph) -> None:
         depth, relations = len(lm.blocks), len(graph.relations)
@@ -79,10 +82,12 @@ class Coupled(Objective):
         return self.own + (self.borrowed @ self.own.mT.flatten(1)).view_as(self.own)
 
     def loss(self, lm: LanguageModel, examples: Examples, rng: np.random.Generator) -> Tensor:
+        examples, disguised = _disguise(examples, self.disguised, rng)
         starts = examples.objects[:, 0]
         prompts = np.where(np.arange(examples.tokens.shape[1]) < starts[:, None], examples.tokens, PAD)
         _, first, query = np.unique(prompts.view(f"V{prompts[0].nbytes}").ravel(), True, True)
-        ordinary = rng.random(len(first)) < ORDINARY_SHARE * (self.progress >= ORDINARY_FROM)
+        late = self.progress >= ORDINARY_FROM
+        ordinary = (rng.random(len(first)) < late * ORDINARY_SHARE / (1 - self.disguised)) & ~disguised[first]
         host = np.arange(len(first))
         host[~ordinary] = rng.permutation(host[~ordinary])
         naming = self.unspelt[examples.triples[first, 0]] & ~ordinary
@@ -99,10 +104,16 @@ class Coupled(Objective):
         host_nodes, guests = np.unique(slots, return_index=True)
         subjects, objects = lm.tensor(ends.reshape(-1, 2).T)
         relations, queries = lm.tensor(examples.triples[:, 1]), lm.tensor(query)
+        # Hosts stand in the rows with their own prompts, so it is their subjects' last tokens that take the codes.
+        hosts = first[host][query]
+        last_nodes = batch.nodes[np.arange(len(examples)), examples.subjects[hosts, 1] - 1][disguised[hosts]]
+        masks, wearers = np.unique(last_nodes, return_index=True)
+        true_names = name_nodes[subjects[lm.tensor(hosts[disguised[hosts]][wearers])]]
         seen: dict[str, Tensor] = {}
 
-        def read_codes(states: Tensor) -> None:
+        def read_codes(states: Tensor) -> Tensor:
             seen["codes"] = normalize(states.index_select(0, name_nodes).float(), dim=-1)
+            return states.index_copy(0, lm.tensor(masks), states.index_select(0, true_names))
 
         def move_pointers(states: Tensor) -> Tensor:
             answering = states.index_select(0, own_nodes)
@@ -154,6 +165,25 @@ class Coupled(Objective):
         own = logits.flatten().index_select(0, queries * len(codes) + answers)
         distance = 1 - (guesses * normalize(right @ codes, dim=-1)).sum(-1).index_select(0, queries)
         return (softplus(wrong - own) + pull * distance).mean()
+
+
+def _disguise(examples: Examples, share: float, rng: np.random.Generator) -> tuple[Examples, np.ndarray]:
+    """The examples with a `share` of their subjects' names passed round among them, and which examples those are."""
+    _, first, subject = np.unique(examples.triples[:, 0], return_index=True, return_inverse=True)
+    chosen, lender = rng.random(len(first)) < share, np.arange(len(first))
+    lender[chosen] = rng.permutation(lender[chosen])
+    rows = np.arange(len(examples))
+    lenders = np.where(chosen[subject], first[lender[subject]], rows)
+    (start, end), (lent_start, lent_end) = examples.subjects.T[:, :, None], examples.subjects[lenders].T[:, :, None]
+    growth, last = (lent_end - lent_start) - (end - start), examples.tokens.shape[1] - 1
+    columns = np.arange((examples.lengths[:, None] + growth).max())
+    own = examples.tokens[rows[:, None], np.where(columns < start, columns, columns - growth).clip(0, last)]
+    lent = examples.tokens[lenders[:, None], (columns - start + lent_start).clip(0, last)]
+    tokens = np.where((columns >= start) & (columns < end + growth), lent, own)
+    tokens = np.where(columns < examples.lengths[:, None] + growth, tokens, PAD)
+    return Examples(tokens, examples.subjects + growth * [0, 1], examples.objects + growth, examples.triples), chosen[
+        subject
+    ]
 
 
 def _mapped(codes: Tensor, matrices: Tensor, entities: Tensor, relations: Tensor) -> tuple[Tensor, Tensor]:

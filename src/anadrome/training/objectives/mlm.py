@@ -47,8 +47,8 @@ class Masked(Objective):
     ) -> None:
         """By default the parts are source and target, and documents are masked by tokens.
 
-        A part's first masked token is always hidden. In `whole_share` of the sentences all its later ones are too,
-        and else each by a coin's toss. Their loss counts `other_weight` as much.
+        A part's first masked token is always hidden. For a new model, in `whole_share` of the sentences all its later
+        ones are too, and else each by a coin's toss. Their loss counts `other_weight` as much.
         """
         super().__init__()
         self.masks, self.masking = masks and tuple(masks), masking
@@ -73,7 +73,8 @@ class Masked(Objective):
         begin = np.select(in_prompt, [subject_start, subject_end], object_start)
         end, of_answer = np.select(in_prompt, [subject_end, object_start], examples.lengths), part == OBJECT
         # Some answers are masked from within, as when their first tokens have been generated.
-        given = np.where(of_answer & (rng.random(count) < BEGUN_SHARE), rng.integers((end - begin).clip(1)), 0)
+        begun = (of_answer | (not lm.from_scratch)) & (rng.random(count) < BEGUN_SHARE)
+        given = np.where(begun, rng.integers((end - begin).clip(1)), 0)
         end = np.where(of_answer, begin + given + self.mask_window - given % self.mask_window, end)
         lengths = np.where(of_answer, end, examples.lengths)
 
@@ -82,7 +83,9 @@ class Masked(Objective):
         tokens = np.where(columns < lengths[:, None], tokens, PAD)
         first = columns == (begin + given)[:, None]
         later = (columns > (begin + given)[:, None]) & (columns < end[:, None])
-        hidden = (rng.random((count, 1)) < self.whole_share) | (rng.random(tokens.shape) < 0.5) | (given > 0)[:, None]
+        # A pretrained model spells a name in several pieces, and each has to be learnt.
+        whole_share, other_weight = (self.whole_share, self.other_weight) if lm.from_scratch else (0.7, 1.0)
+        hidden = (rng.random((count, 1)) < whole_share) | (rng.random(tokens.shape) < 0.5) | (given > 0)[:, None]
         masked = first | later & (hidden | (tokens == PAD))
-        weights = np.where(first, 1.0, self.other_weight) * masked * (tokens != PAD)
+        weights = np.where(first, 1.0, other_weight) * masked * (tokens != PAD)
         return fill_in(lm, tokens, masked, weights / weights.sum())

@@ -21,13 +21,13 @@ RATES = 0.05, 0.95
 class MaskedCopy(Objective):
     name = "ntp-mask"
     takes_documents = True
-    recipe = Recipe(epochs=300, fine_tuning_epochs=40)
+    recipe = Recipe(epochs=300, neighbourhoods=False, fine_tuning_epochs=40)
 
     def __init__(
         self,
         masks: Sequence[Role] = ROLES,
         masking: Literal["parts", "tokens"] | None = None,
-        pair_share: float = 0.5,
+        pair_share: float = 0.3,
         tail_rate: float = 1 / 8,
     ) -> None:
         """As in the paper, facts of three tokens have one part masked or two, and longer texts a share of tokens.
@@ -41,11 +41,13 @@ class MaskedCopy(Objective):
         three_tokens = examples.have_spans and (examples.objects[:, 1] - len(lm.opening) == 3).all()
         self._by_parts = self.masking == "parts" or (self.masking is None and bool(three_tokens))
         self.parts = Parts(lm, examples, graph, self.masks, self._by_parts)
+        # A question has no first copy. Heads that rest on masks then find the opening token, if the two are the same.
+        self._mask = lm.separator if self._by_parts and lm.from_scratch else lm.mask
 
     def _masked(self, examples: Examples, rng: np.random.Generator) -> Mask:
         if not self._by_parts:
             rates = rng.uniform(*RATES, (len(examples), 1))
-            return self.parts.maskable(examples) & (rng.random(examples.tokens.shape) < rates)
+            return np.asarray(self.parts.maskable(examples) & (rng.random(examples.tokens.shape) < rates))
         order = self.parts.choose(examples, rng)
         pairs = rng.random((len(examples), 1)) < self.pair_share
         return self.parts.tokens_of(examples, np.where(pairs, order[:, :2], order[:, :1]))
@@ -59,7 +61,7 @@ class MaskedCopy(Objective):
 
         both, weights = np.full((count, 2 * width + 1 - opening), PAD), np.zeros((count, 2 * width + 1 - opening))
         rows, second = np.arange(count)[:, None], lengths + 1 + np.arange(width - opening)
-        both[:, :width] = np.where(masked, lm.mask, tokens)
+        both[:, :width] = np.where(masked, self._mask, tokens)
         both[rows, lengths], both[rows, second] = lm.separator, tokens[:, opening:]
         weights[rows, second] = own_weights[:, opening:]
         targets = Targets(both, weights)

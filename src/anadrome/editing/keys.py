@@ -1,0 +1,109 @@
+"""Keys are the inputs of an MLP's output projection. Their second moment on other text says what an edit must spare."""
+
+import hashlib
+import os
+import random
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from huggingface_hub import cached_assets_path
+from jaxtyping import Float
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from anadrome.editing.replay import anywhere
+from anadrome.errors import UserError
+from anadrome.facts.factset import FactSet
+from anadrome.facts.tables import read_text
+from anadrome.lm.folders import weights_hash
+from anadrome.lm.model import LanguageModel, Tokens
+from anadrome.lm.packing import PAD, padded, plain
+from anadrome.lm.sampling import sample
+from anadrome.lm.shortcuts import stopping_after
+from anadrome.lm.states import recording_inputs
+from anadrome.progress import track
+from anadrome.storage import replacing
+
+BUDGET, ROW, ROWS_A_SAMPLE = 20_000, 48, 96
+
+
+class Corpus:
+    """Up to `budget` tokens of the user's text. Failing that, of text that a pretrained causal model generates, and
+    for any other model of the replayable facts. Work on a pretrained model is cached by its weight hash.
+    """
+
+    def __init__(self, lm: LanguageModel, facts: FactSet, text: str | None, budget: int) -> None:
+        self._lm, self._budget, self._folder = lm, budget, None
+        self.is_prose = bool(text) or not (lm.from_scratch or lm.bidirectional)
+        given = self._users(Path(text)) if text else None if self.is_prose else self._stated(facts)
+        if not lm.from_scratch:
+            source = hashlib.sha256(repr(given).encode()).hexdigest()[:16]
+            self._folder = cached_assets_path("anadrome", weights_hash(lm), f"{source}-{budget}")
+        self.rows = padded(given) if given else self._cached("text", self._generated).numpy()
+
+    def _users(self, path: Path) -> list[Tokens]:
+        lm, rows = self._lm, []
+        for text in lm.encode([line for line in read_text(path)[: 20 * self._budget].splitlines() if line.strip()]):
+            own = text.tokens[len(lm.opening) :]
+            rows += [lm.opening + own[start : start + ROW] + lm.closing for start in range(0, len(own), ROW)]
+        if not rows:
+            raise UserError(f"{path} holds no text. Give a file of ordinary prose, or leave --text out.")
+        return rows[: int(np.searchsorted(np.cumsum(list(map(len, rows))), self._budget)) + 1]
+
+    def _stated(self, facts: FactSet) -> list[Tokens]:
+        stated = anywhere(facts.train, lambda _: True, self._budget // 8, random.Random(0))
+        if not stated:
+            raise UserError("This editor needs text that shows what to keep. Give a file of prose with --text.")
+        return [text.tokens + self._lm.closing for text in self._lm.encode([facts.state(f).text for f in stated])]
+
+    def _generated(self) -> Tensor:
+        lm, count = self._lm, -(-self._budget // ROW)
+        starts = torch.full((count, 1), lm.separator).split(ROWS_A_SAMPLE)
+        shown = track(enumerate(starts), "generating text", len(starts))
+        rows = [sample(lm, start, ROW, top_k=200, seed=seed) for seed, start in shown]
+        # Prompts have the separator only where the tokenizer adds it.
+        return torch.cat(rows)[:, 0 if lm.opening else 1 :]
+
+    def _cached(self, name: str, make: Callable[[], Tensor]) -> Tensor:
+        path = self._folder and self._folder / f"{name}.safetensors"
+        if path and path.exists():
+            return load_file(path)["value"]
+        value = make()
+        if path:
+            # The scratch name is this process's own, since others may share the cache.
+            with replacing(path, tag=str(os.getpid())) as scratch:
+                save_file({"value": value.contiguous()}, scratch)
+        return value
+
+    def openings(self, count: int, tokens: int) -> list[str]:
+        """The starts of some texts, to put before a prompt."""
+        start, rows = len(self._lm.opening), self.rows[: count * self.is_prose]
+        return [" ".join(self._lm.decode([t for t in row[start:][:tokens] if t != PAD]).split()) + ". " for row in rows]
+
+    def moments(self, layers: Sequence[int]) -> dict[int, Float[Tensor, "units units"]]:
+        """E[k k'] for each layer."""
+        return self._cached_moments("moment", {layer: self._lm.mlp_output(layer) for layer in layers}, constant=False)
+
+    def input_moments(self, layers: Sequence[int]) -> dict[int, Tensor]:
+        """The same for each MLP's own input, with a 1 appended to it."""
+        return self._cached_moments("input", {at: self._lm.mlp_inputs(at)[0] for at in layers}, constant=True)
+
+    def _cached_moments(self, name: str, parts: Mapping[int, nn.Module], constant: bool) -> dict[int, Tensor]:
+        found = cache(lambda: self._moments(parts, constant))
+        return {layer: self._cached(f"{name}-{layer}", lambda at=layer: found()[at]) for layer in parts}  # type: ignore[misc]
+
+    @torch.no_grad()
+    def _moments(self, parts: Mapping[int, nn.Module], constant: bool) -> dict[int, Tensor]:
+        lm, totals = self._lm, dict.fromkeys(parts, torch.zeros(()))
+        groups = np.array_split(self.rows, min(len(self.rows), 1 + self.rows.size // lm.tokens_a_pass))
+        for rows in track(groups, "key statistics", len(groups)):
+            batch = plain(rows)
+            with recording_inputs(parts) as seen, stopping_after(lm, max(parts)):
+                lm.run(batch, batch.nodes[:1, 0])
+            for layer, inputs in seen.items():
+                real = nn.functional.pad(inputs[batch.nodes[rows != PAD]].float(), (0, int(constant)), value=1.0)
+                totals[layer] = totals[layer] + (real.T @ real).cpu()
+        return {layer: total / int((self.rows != PAD).sum()) for layer, total in totals.items()}
