@@ -9,9 +9,20 @@ from anadrome import Edit, Fact, UserError
 from anadrome.editing import consequences
 from anadrome.editing.consequences import Consequences
 from anadrome.editing.finetune import PaperFineTune
-from anadrome.editing.trials import _cross_fitted, choose_requests
+from anadrome.editing.sampling import choose_requests
+from anadrome.editing.trials import _cross_fitted
 from anadrome.lm.folders import weights_hash
-from anadrome.results import AS_OBJECT, AS_SUBJECT, ELSEWHERE, GENERALISATION, NEARBY, REVERSE, SPILL, SUCCESS
+from anadrome.results import (
+    AS_OBJECT,
+    AS_SUBJECT,
+    ELSEWHERE,
+    GENERALISATION,
+    NEARBY,
+    RETRACTED,
+    REVERSE,
+    SPILL,
+    SUCCESS,
+)
 
 
 @pytest.fixture
@@ -35,6 +46,7 @@ def test_consequences_are_the_papers(trained, facts, requests):
         REVERSE: 1,
         AS_SUBJECT: 2,
         AS_OBJECT: 2,
+        RETRACTED: 3,
         NEARBY: 30,
         ELSEWHERE: 16,
     }
@@ -102,7 +114,7 @@ def test_a_name_that_is_merely_likelier_everywhere_is_no_propagation(trained, fa
     monkeypatch.setattr(
         consequences, "match", lambda _, posed, likely: [new if new in p.question.answers else None for p in posed]
     )
-    shares = {metric: sum(marks) / len(marks) for metric, marks in case.marks(trained.lm).items()}
+    shares = {metric: sum(marks) / len(marks) for metric, marks in case.marks(trained.lm).items() if marks}
     assert (shares[SUCCESS], shares[AS_OBJECT], shares[SPILL]) == (1, 1, 1)
     assert (shares[REVERSE], shares[AS_SUBJECT], shares[NEARBY]) == (0, 0, 0)
 

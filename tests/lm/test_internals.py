@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from anadrome.lm.acceleration import accelerated, attention
-from anadrome.lm.jacobians import jacobians
+from anadrome.lm.jacobians import Jacobians
 from anadrome.lm.packing import padded
 from anadrome.lm.shortcuts import frozen_layers, read_out
 from anadrome.lm.states import entity_states, states_at
@@ -15,7 +15,9 @@ TOKENS = (0, 300, 301, 302, 303, 304)
 def test_jacobians_equal_plain_autograd(random_lm, architecture):
     lm, source, target = random_lm(architecture), 3, 5
     with lm.evaluating():
-        fast = jacobians(lm, TOKENS, source, target)
+        jacobians, vectors = Jacobians(lm, TOKENS, source, target), torch.randn(len(lm.blocks), 2, lm.width)
+        fast = jacobians.whole()
+        torch.testing.assert_close(jacobians.times(vectors), vectors @ fast.mT, atol=1e-4, rtol=1e-4)
     for layer, block in enumerate(lm.blocks):
 
         def output(nudge, block=block):

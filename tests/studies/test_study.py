@@ -11,8 +11,11 @@ from anadrome.facts.generators.family import family
 from anadrome.lm.scratch import new_model
 from anadrome.reporting.folder import read_results
 from anadrome.results import GENERALISATION, Score
-from anadrome.studies.grid import read_study, spread
+from anadrome.settings import DataSettings
+from anadrome.studies.grid import read_study, spread, with_facts
+from anadrome.studies.presets import PRESETS
 from anadrome.studies.regression import regress
+from anadrome.studies.standings import gather
 
 STUDY = """
 objective = "ntp"
@@ -52,7 +55,7 @@ def test_a_tiny_study_draws_every_figure_and_is_not_run_twice(tmp_path):
         "fig2-graph fig2-weight-decay fig3-probes fig4-algebra fig5b-edits fig5c-regression fig5d-layers fig6-learning"
     )
     wanted += " fig7-sample-sizes fig8-linear fig9-translational fig10-bilinear fig11-edit-metrics"
-    wanted += " attention-heads probe-after-edit"
+    wanted += " attention-heads probe-after-edit reverse-accuracy distances"
     assert {p.name for p in (out / "figures").iterdir()} == {
         f"{n}.{kind}" for n in wanted.split() for kind in ("svg", "pdf")
     }
@@ -136,3 +139,29 @@ def test_the_regression_leaves_out_models_trained_for_the_probe(trained):
     assert (found.models, found.r_squared) == (5, pytest.approx(linregress(xs, ys).rvalue ** 2))
     assert 0 < found.slope_interval[0] < found.slope < found.slope_interval[1]
     assert regress([model(0.1, 0.2), model(0.5, 0.6)]) is None
+
+
+@pytest.mark.parametrize("name", sorted(PRESETS.keys() - {"bilinear-paper"}))
+def test_every_preset_spreads_into_runs_of_its_own_names(name):
+    specs = spread(read_study(name))
+    assert len({spec.folder_name for spec in specs}) == len(specs) > 1
+
+
+def test_the_showdown_takes_a_users_facts_and_groups_its_seeds(tmp_path, facts):
+    (tmp_path / "mine.tsv").write_text("".join("\t".join(fact) + "\n" for fact in facts.whole))
+    specs = spread(with_facts(read_study("showdown"), str(tmp_path / "mine.tsv"), DataSettings()))
+    mine = [spec for spec in specs if spec.group == "coupled mine"]
+    assert len(specs) == 54 and [spec.train.seed for spec in mine] == [0, 1, 2]
+    assert len({spec.facts.fingerprint for spec in mine}) == 3 and all(spec.facts.test for spec in mine)
+
+
+def test_a_standing_is_the_mean_over_seeds_with_their_spread(trained):
+    base = anadrome.audit(trained, probes=["none"], edits=0, baselines=False, ranked=0)
+
+    def run(value):
+        trials = replace(base.trials, best={GENERALISATION: Score(value, value - 0.01, value + 0.01, 10, 0.1)})
+        return replace(base, name=str(value), group="one", trials=trials)
+
+    (standing,) = gather("study", [run(0.4), run(0.5), run(0.6)]).standings
+    assert (standing.seeds, standing.edit_carries.count) == (3, 30)
+    assert (standing.edit_carries.value, standing.edit_carries.high) == pytest.approx((0.5, 0.748), abs=1e-3)

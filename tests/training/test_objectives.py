@@ -5,9 +5,12 @@ import torch
 import anadrome
 from anadrome import Fact, FactSet, Graph
 from anadrome.facts.generators.family import family
+from anadrome.facts.wording import Wording
 from anadrome.lm.states import entity_states
 from anadrome.settings import TrainSettings
+from anadrome.training.examples import tokenise
 from anadrome.training.objectives import OBJECTIVES, Coupled
+from anadrome.training.objectives.coupled import _disguise
 from anadrome.training.objectives.ntp import NextToken, sample_tails
 from anadrome.training.run import Run
 
@@ -104,3 +107,17 @@ def test_a_users_objective_plugs_in(facts):
 
     result = anadrome.train(facts, objective=Shrink(), steps=20, batch=8, checks=2)
     assert result.card.objective == "shrink" and result.checks[1].loss < result.checks[0].loss / 2
+
+
+def test_a_disguise_swaps_whole_names_of_any_length_and_nothing_else(random_lm):
+    lm, wording = random_lm(), Wording("the ", " r ", ".")
+    graph = Graph(Fact(" ".join("abc"[: n % 3 + 1]) + str(n), relation, "x y") for n in range(9) for relation in "rs")
+    examples, disguised = _disguise(tokenise(lm, list(map(wording.state, graph)), graph), 0.7, np.random.default_rng(0))
+    worn = {}
+    for fact, tokens, subject, answer, own in zip(
+        graph, examples.tokens, examples.subjects, examples.objects, disguised, strict=True
+    ):
+        name = worn.setdefault(fact.subject, lm.decode(tokens[slice(*subject)].tolist()))
+        assert lm.decode(tokens[tokens >= 0].tolist()).endswith(f"the {name} r x y.") and (own or name == fact.subject)
+        assert lm.decode(tokens[slice(*answer)].tolist()) == "x y"
+    assert sorted(worn.values()) == sorted(worn) and any(name != other for name, other in worn.items())

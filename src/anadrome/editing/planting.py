@@ -29,7 +29,7 @@ from anadrome.lm.states import prompts_about, recording_inputs
 from anadrome.progress import track
 
 LAYERS, ROUNDS, OPENINGS, OPENING_TOKENS = 3, 2, 5, 6
-RATE, STEPS, STOP_AT, KL_WEIGHT = 0.12, 40, 0.4, 0.5
+RATE, STEPS, STOP_AT, KL_WEIGHT = 0.12, 40, 0.4, 1.0
 NEUTRAL = Wording("", " is a ", "."), Wording("The nationality of ", " is ", ".")
 OTHER_WORDS, NAMESAKES = ("John", "Maria", "Lee"), 6
 
@@ -72,14 +72,19 @@ class Planter:
         total = Edit(self._lm, {})
         for subject, asked in track(by_subject.items(), "subjects", len(by_subject)):
             with total.applied():
-                if (shifts := self._shifts(asked)) is None:
+                if (shifts := self._shifts(asked, self._as_answer(subject, requests))) is None:
                     continue
                 planted = self._planted(subject, list(dict.fromkeys(wording for _, wording in asked)), shifts)
             total += planted
         return total
 
+    def _as_answer(self, name: str, requests: Sequence[Request]) -> Wording:
+        """The name gets its shift as an answer too, and the answer must still end there."""
+        leads = (self._facts.wording(r.query.relation).lead(r.query.subject) for r in requests if name in r.new)
+        return Wording(next(leads, "It was "), " ", ".")
+
     @torch.enable_grad()
-    def _shifts(self, asked: Sequence[tuple[Request, Wording]]) -> Shifts | None:
+    def _shifts(self, asked: Sequence[tuple[Request, Wording]], as_answer: Wording) -> Shifts | None:
         """None if there is only something to retract, and the model does not say it."""
         lm, layers, subject = self._lm, self._layers, asked[0][0].query.subject
         shifts = torch.zeros(len(layers), lm.width, device=lm.device, requires_grad=True)
@@ -88,7 +93,10 @@ class Planter:
             with torch.no_grad():
                 if Prompts(lm, list(first.values()), (), layers).losses(shifts)[0].max() < STOP_AT:
                     return None
-        turns = [Prompts(lm, asked[turn::ROUNDS], [NEUTRAL[turn]], layers) for turn in range(min(ROUNDS, len(asked)))]
+        turns = [
+            Prompts(lm, asked[turn::ROUNDS], [NEUTRAL[turn], as_answer], layers)
+            for turn in range(min(ROUNDS, len(asked)))
+        ]
         for prompts in turns[1:]:
             with torch.no_grad():
                 prompts.losses(shifts)

@@ -78,14 +78,14 @@ def showdown() -> StudySettings:
         name="showdown",
         probes=("bilinear",),
         editor="structural",
-        train=TrainSettings(teraflops=1.5, checks=10),
+        train=TrainSettings(teraflops=1.2, checks=10),
         evaluation=EvalSettings(ranked=0, baselines=False),
         probing=ProbeSettings(untrained=False),
         trials=TrialSettings(edits=10),
         grid={
             "facts": [
-                {"name": "family", "facts": "family", "size": 30, "edit_relation": "husband", "teraflops": 2.0},
-                {"name": "reversal", "facts": "simple-reversal", "size": 75, "teraflops": 1.0} | SMALL_REVERSAL,
+                {"name": "family", "facts": "family", "size": 30, "edit_relation": "husband", "teraflops": 1.6},
+                {"name": "reversal", "facts": "simple-reversal", "size": 75, "teraflops": 0.6} | SMALL_REVERSAL,
             ],
             "objective": ["ntp", "reverse", "ntp-mask", "mlm", "diffusion", "coupled"],
             "seed": [{"name": f"seed={seed}", "seed": seed, "data_seed": seed} for seed in range(3)],
@@ -110,7 +110,7 @@ def simple_reversal() -> StudySettings:
         grid={
             "objective": [
                 {"name": "", "objective": "mlm", "epochs": 100},
-                {"name": "", "objective": "ntp-mask", "masks": ends, "epochs": 100, "weight_decay": 0.45},
+                {"name": "", "objective": "ntp-mask", "masks": ends, "epochs": 80, "weight_decay": 0.7},
                 {"name": "source never masked", "objective": "mlm", "masks": target, "epochs": 30},
                 {"name": "source never masked", "objective": "ntp-mask", "masks": target, "epochs": 24},
                 {"name": "", "objective": "ntp", "epochs": 24},
@@ -127,7 +127,9 @@ def masking_sweep() -> StudySettings:
         name="masking-sweep",
         probes=("none",),
         data=DataSettings(size=125),
-        train=TrainSettings(layers=1, heads=8, batch=128, epochs=150, optimizer="muon", lr=6e-3, weight_decay=1.0, checks=5),
+        train=TrainSettings(
+            layers=1, heads=8, batch=128, epochs=150, optimizer="muon", lr=6e-3, weight_decay=1.0, checks=5
+        ),
         probing=ProbeSettings(),
         grid={"objective": ["mlm", "ntp-mask"], "masks": list(roles)},
     )

@@ -6,6 +6,7 @@ stages, each by a loss of its own, which leaves no stage a way to learn a fact b
 1. Bilinear. p_s' M_r p_o must pick the object, and the subject too, among the entities of the batch.
 2. Pointer. Higher up, the state that predicts the answer must be the object's code. Some subjects go under another's
    name, with only their own state put in at its last token, so that the pointer learns to read the code alone.
+   Some of them get a stray entity's state, and must point where M_r takes it, so that the pointer learns the map.
 3. Spelling. The top layers must spell the name from that state alone. The gradient stops at it, and it is moved
    to another query's prompt, so that the prompt says nothing about the answer. An entity that is never a query's
    only answer is also spelt from its own code, or a reverse query could point at it and not name it.
@@ -35,6 +36,7 @@ SPELLING_WEIGHT = 2.0
 TAIL_RATE = 1 / 8
 IDEAL_SHARE = 0.5
 SUBJECT_SHARE = 0.3
+IMAGINED_FROM = 0.25
 ORDINARY_FROM, ORDINARY_SHARE = 0.7, 0.5
 
 
@@ -51,15 +53,16 @@ class Coupled(Objective):
         pointer_pull: float = 6.0,
         noise: float = 0.15,
         disguised: float = 0.5,
+        imagined: float = 0.5,
     ) -> None:
         """`sharpness` turns cosines into logits. A pull weighs the cosine distance to the right code.
 
         `noise` is added to the state that a name is spelt from, relative to its length. The share `disguised` of the
-        subjects goes under other names.
+        subjects goes under other names, and the share `imagined` of those gets another entity's code too.
         """
         super().__init__()
         self.sharpness, self.bilinear_pull, self.pointer_pull = sharpness, bilinear_pull, pointer_pull
-        self.noise, self.disguised = noise, disguised
+        self.noise, self.disguised, self.imagined = noise, disguised, imagined
 
     def prepare(self, lm: LanguageModel, examples: Examples, graph: Graph) -> None:
         depth, relations = len(lm.blocks), len(graph.relations)
@@ -108,7 +111,11 @@ class Coupled(Objective):
         hosts = first[host][query]
         last_nodes = batch.nodes[np.arange(len(examples)), examples.subjects[hosts, 1] - 1][disguised[hosts]]
         masks, wearers = np.unique(last_nodes, return_index=True)
-        true_names = name_nodes[subjects[lm.tensor(hosts[disguised[hosts]][wearers])]]
+        own = ends.reshape(-1, 2)[:, 0]
+        strays = rng.random(len(entities)) < self.imagined * (self.progress >= IMAGINED_FROM)
+        worn = np.where(disguised & strays[own], rng.integers(len(entities), size=len(entities))[own], own)
+        imagined, real = (worn != own)[first], lm.tensor(np.flatnonzero(worn == own))
+        true_names = name_nodes[lm.tensor(worn[hosts[disguised[hosts]][wearers]])]
         seen: dict[str, Tensor] = {}
 
         def read_codes(states: Tensor) -> Tensor:
@@ -121,7 +128,7 @@ class Coupled(Objective):
             with torch.no_grad():
                 spelt = torch.where(lm.tensor(naming[query]), subjects, objects)
                 ideal = torch.zeros_like(seen["pointers"]).index_add(0, queries, seen["codes"][spelt])
-                takes_ideal = (torch.rand_like(ideal[:, :1]) < IDEAL_SHARE) | lm.tensor(naming)[:, None]
+                takes_ideal = (torch.rand_like(ideal[:, :1]) < IDEAL_SHARE) | lm.tensor(naming | imagined)[:, None]
                 given = torch.where(takes_ideal, normalize(ideal, dim=-1), seen["pointers"])
                 given = (given + self.noise * lm.width**-0.5 * torch.randn_like(given)) * answering.norm(
                     dim=-1, keepdim=True
@@ -132,9 +139,14 @@ class Coupled(Objective):
         with lm.watching(self.code_layer, read_codes), lm.watching(self.answer_layer, move_pointers):
             spelling = targets.loss(lm, batch) / len(examples)
         codes, matrices = seen["codes"], self.matrices()
+        with torch.no_grad():
+            asked = first[imagined]
+            guesses, places = _mapped(codes, matrices, lm.tensor(worn[asked]), relations[lm.tensor(asked)])
+        astray = 1 - (seen["pointers"][lm.tensor(imagined)] * guesses[places]).sum(-1)
         return (
             SPELLING_WEIGHT * spelling
-            + self._pick(seen["pointers"], queries, objects, codes, self.pointer_pull)
+            + self._pick(seen["pointers"], queries[real], objects[real], codes, self.pointer_pull)
+            + self.pointer_pull * astray.sum() / len(first)
             + self._pick(*_mapped(codes, matrices, subjects, relations), objects, codes, self.bilinear_pull)
             + self._pick(*_mapped(codes, matrices.mT, objects, relations), subjects, codes, 0.0)
         )
@@ -164,7 +176,7 @@ class Coupled(Objective):
         wrong = (logits - 4 * self.sharpness * right).logsumexp(1).index_select(0, queries)
         own = logits.flatten().index_select(0, queries * len(codes) + answers)
         distance = 1 - (guesses * normalize(right @ codes, dim=-1)).sum(-1).index_select(0, queries)
-        return (softplus(wrong - own) + pull * distance).mean()
+        return (softplus(wrong - own) + pull * distance).sum() / max(1, len(queries))
 
 
 def _disguise(examples: Examples, share: float, rng: np.random.Generator) -> tuple[Examples, np.ndarray]:

@@ -14,7 +14,7 @@ from anadrome.training.examples import Examples
 from anadrome.training.masking import OBJECT, RELATION, ROLES, SUBJECT, Parts, at_least_one, fill_in
 from anadrome.training.objectives.base import Objective, Recipe
 
-MAX_WINDOW = 4
+MAX_WINDOW, WINDOW_OF_PRETRAINED = 4, 8
 BEGUN_SHARE = 0.25
 TOKEN_RATE = 0.15
 
@@ -57,7 +57,10 @@ class Masked(Objective):
     def prepare(self, lm: LanguageModel, examples: Examples, graph: Graph) -> None:
         by_parts = self.masking == "parts" or (self.masking is None and examples.have_spans)
         self.parts = Parts(lm, examples, graph, self.masks or (("source", "target") if by_parts else ROLES), by_parts)
-        self.mask_window = by_parts * min(MAX_WINDOW, int((examples.lengths - examples.objects[:, 0]).max()))
+        self.mask_window = by_parts * min(
+            MAX_WINDOW if lm.from_scratch else WINDOW_OF_PRETRAINED,
+            int((examples.lengths - examples.objects[:, 0]).max()),
+        )
 
     def loss(self, lm: LanguageModel, examples: Examples, rng: np.random.Generator) -> Tensor:
         if self.mask_window:

@@ -15,7 +15,7 @@ from anadrome.training.masking import ROLES, Mask, Parts
 from anadrome.training.objectives.base import Objective, Recipe
 from anadrome.training.objectives.ntp import Targets, usable_rate
 
-RATES = 0.05, 0.95
+RATES, STOP_SHARE = (0.05, 0.95), 0.25
 
 
 class MaskedCopy(Objective):
@@ -59,10 +59,21 @@ class MaskedCopy(Objective):
         rate = usable_rate(lm, self.tail_rate)
         own_weights = np.where(in_tail, (rng.random((count, 1)) < rate) / rate, 1.0) * (tokens != PAD)
 
+        new = lm.from_scratch and examples.have_spans
+        ends = examples.objects[:, 1:] if new else lengths
         both, weights = np.full((count, 2 * width + 1 - opening), PAD), np.zeros((count, 2 * width + 1 - opening))
-        rows, second = np.arange(count)[:, None], lengths + 1 + np.arange(width - opening)
-        both[:, :width] = np.where(masked, self._mask, tokens)
-        both[rows, lengths], both[rows, second] = lm.separator, tokens[:, opening:]
+        rows, second = np.arange(count)[:, None], ends + 1 + np.arange(width - opening)
+        both[:, :width] = np.where(np.arange(width) < ends, np.where(masked, self._mask, tokens), PAD)
+        both[rows, ends], both[rows, second] = lm.separator, tokens[:, opening:]
         weights[rows, second] = own_weights[:, opening:]
+        if new:
+            # The paper's facts have no full stop. Ours is taught after the first copy too, in place of the separator,
+            # or the model would end an answer only when it has seen a first copy. That teaches no fact.
+            first = np.where(np.arange(both.shape[1]) < ends, both, PAD)
+            first[rows, ends] = tokens[rows, ends.clip(max=width - 1)]
+            stops = np.zeros(first.shape)
+            stops[rows, ends] = (ends < lengths) & ~masked[rows, ends - 1] & (rng.random((count, 1)) < STOP_SHARE)
+            taught = stops.any(1)
+            both, weights = np.concatenate([both, first[taught]]), np.concatenate([weights, stops[taught]])
         targets = Targets(both, weights)
         return targets.loss(lm, lm.batch(targets.inputs)) / int((lengths - opening).sum())
