@@ -68,3 +68,11 @@ def test_a_relation_with_several_answers_keeps_the_others():
     facts = FactSet(Graph(stated), stated_rules=Rules((Inverse("father", ("child",)),)))
     written = closure([Request(Query("a", "father"), ("p",), ("q",))], facts)
     assert {request.query.subject: request.new for request in written} == {"a": ("q",), "q": ("b", "a"), "p": ()}
+
+
+def test_what_the_answer_leads_on_to_changes_with_it():
+    stated = [("a", "city", "x"), ("x", "country", "X"), ("y", "country", "Y"), ("a", "homeland", "X")]
+    rules = Rules((), (Composition("city", "country", "homeland"),))
+    facts = FactSet(Graph(Fact(*row) for row in stated), stated_rules=rules)
+    written = closure([Request(Query("a", "city"), ("x",), ("y",))], facts)
+    assert written[1:] == [Request(Query("a", "homeland"), ("X",), ("Y",))]

@@ -48,7 +48,7 @@ FACTS = st.builds(Fact, NAMES, RELATIONS, NAMES)
     st.lists(FACTS, max_size=8), FACTS, st.lists(st.builds(Composition, RELATIONS, RELATIONS, RELATIONS), max_size=2)
 )
 def test_entailment_equals_the_naive_fixed_point(known, new, compositions):
-    def close(facts):
+    def close(facts, ends=None):
         more = {Fact(o, "q", s) for s, r, o in facts if r == "p"} | {
             Fact(s, rule.relation, o)
             for rule in compositions
@@ -56,11 +56,13 @@ def test_entailment_equals_the_naive_fixed_point(known, new, compositions):
             for y, second, o in facts
             if (first, x, second) == (rule.first, y, rule.second) and s != o
         }
-        return facts if more <= facts else close(facts | more)
+        more = {fact for fact in more if ends is None or ends & {fact.subject, fact.object}}
+        return facts if more <= facts else close(facts | more, ends)
 
     closed = close(set(known))
     rules = Rules((Inverse("p", ("q",)),), tuple(compositions))
-    assert set(entailed(new, Graph(sorted(closed)), rules)) == close(closed | {new}) - closed - {new}
+    found = set(entailed(new, Graph(sorted(closed)), rules))
+    assert found == close(closed | {new}, ends={new.subject, new.object}) - closed - {new}
 
 
 def test_entailment_is_bounded():

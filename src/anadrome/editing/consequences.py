@@ -21,13 +21,14 @@ from anadrome.results import (
     NEARBY,
     NEW_OWN,
     OLD_OWN,
+    ONWARD,
     RETRACTED,
     REVERSE,
     SPILL,
     SUCCESS,
 )
 
-ENTAILED, KEPT = (REVERSE, AS_SUBJECT, AS_OBJECT), (NEARBY, ELSEWHERE, NEW_OWN)
+ENTAILED, KEPT = (REVERSE, AS_SUBJECT, AS_OBJECT, ONWARD), (NEARBY, ELSEWHERE, NEW_OWN)
 METRICS = (SUCCESS, GENERALISATION, *ENTAILED, RETRACTED, NEARBY, ELSEWHERE, OLD_OWN, NEW_OWN, SPILL)
 Marks = dict[str, list[bool]]
 NEARBY_ENTITIES = 10
@@ -89,7 +90,7 @@ class Consequences:
         each = []
         for expected, (met, new_name) in zip(self.expectations, asked, strict=True):
             marks = {expected.role: [met]}
-            if expected.role in ENTAILED:
+            if expected.role in (REVERSE, AS_SUBJECT, AS_OBJECT):
                 marks[GENERALISATION] = [met]
             if expected.role in (NEARBY, ELSEWHERE) and self._new_names:
                 marks[SPILL] = [new_name and not met]
@@ -114,7 +115,8 @@ def _changes(request: Request, facts: FactSet) -> Iterator[Expectation]:
         lost[fact.query].append(fact.object)
     for query, answers in gained.items():
         about_new = query.subject in new_names
-        role = AS_OBJECT if not about_new else REVERSE if request.query.subject in answers else AS_SUBJECT
+        role = REVERSE if request.query.subject in answers else AS_SUBJECT
+        role = role if about_new else ONWARD if new_names.isdisjoint(answers) else AS_OBJECT
         yield Expectation(role, query, tuple(answers))
     for query, answers in lost.items():
         if query not in gained and query != request.query:

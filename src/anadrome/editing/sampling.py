@@ -2,9 +2,10 @@
 
 import random
 from collections import defaultdict
+from contextlib import suppress
 from itertools import chain, zip_longest
 
-from anadrome.errors import unknown
+from anadrome.errors import UserError, unknown
 from anadrome.facts.english import REVERSED
 from anadrome.facts.factset import FactSet
 from anadrome.facts.graph import Fact, Query
@@ -34,7 +35,9 @@ def choose_requests(facts: FactSet, count: int, relation: str | None, seed: int,
         old = Fact(*query, graph.queries[query][0])
         if len(carrying) < count and (new := _replacement(old, facts, rng, fresh)):
             request = Request(query, (old.object,), (new,))
-            (carrying if follows_from(request, facts) else isolated).append(request)
+            # An edit that entails too much to follow is no use as a trial.
+            with suppress(UserError):
+                (carrying if follows_from(request, facts) else isolated).append(request)
     return carrying or isolated[:count]
 
 

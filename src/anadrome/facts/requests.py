@@ -28,21 +28,32 @@ class Request:
 
 
 def follows_from(request: Request, facts: FactSet, gone: Iterable[Fact] = ()) -> list[Fact]:
-    """What the rules without counter-examples entail about the new answers."""
+    """What the rules without counter-examples entail about the new answers and their subject."""
     rules, absent = facts.rules.certain(), [*request.removed, *gone]
     return [
         new
         for fact in request.added
         for new in entailed(fact, facts.train, rules, absent)
-        if fact.object in (new.subject, new.object) and new.query != request.query
+        if new.query != request.query
     ]
 
 
 def rested_on(old: Fact, facts: FactSet) -> list[Fact]:
-    """What those rules say of the old answer on the strength of this one fact."""
-    own = facts.train.touching.get(old.object, [])
-    found = entailed(old, facts.train, facts.rules.certain(), gone=own)
-    return [fact for fact in found if old.object in fact[::2] and fact in facts.whole]
+    """What those rules say of the old answer on the strength of this one fact, and of the subject by way of it."""
+    graph, rules = facts.train, facts.rules.certain()
+    found = entailed(old, graph, rules, gone=graph.touching.get(old.object, []))
+    others = [answer for answer in graph.answers(*old.query) if answer != old.object]
+    onward = [
+        Fact(old.subject, rule.relation, end)
+        for rule in rules.compositions
+        if rule.first == old.relation
+        for end in graph.answers(old.object, rule.second)
+        if not any(Fact(other, rule.second, end) in graph for other in others)
+    ]
+    # A rule that also holds the other way round, as a husband's son is his wife's, has a support of its own.
+    backward = {(rule.first, rule.relation) for rule in rules.compositions}
+    onward = [fact for fact in onward if (fact.relation, old.relation) not in backward]
+    return [fact for fact in [*(f for f in found if old.object in f[::2]), *onward] if fact in facts.whole]
 
 
 def closure(requests: Sequence[Request], facts: FactSet) -> list[Request]:

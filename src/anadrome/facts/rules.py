@@ -110,9 +110,12 @@ def _compositions(graph: Graph, sample: list[Fact]) -> Iterator[Composition]:
 
 
 def entailed(fact: Fact, graph: Graph, rules: Rules, gone: Iterable[Fact] = ()) -> list[Fact]:
-    """All that follows from `fact` by `rules` in `graph` without the facts `gone`, and is not there yet."""
+    """What `rules` then say of either end of `fact`, in `graph` without the facts `gone`, that is not there yet.
+
+    Nothing is derived between other entities: a chain of found rules would soon rewrite the whole graph.
+    """
     absent, derived = set(gone), [fact]
-    seen = {fact}
+    seen, ends = {fact}, set(fact[::2])
 
     def around(entity: str) -> list[Fact]:
         kept = [known for known in graph.touching.get(entity, ()) if known not in absent]
@@ -120,7 +123,7 @@ def entailed(fact: Fact, graph: Graph, rules: Rules, gone: Iterable[Fact] = ()) 
 
     for current in derived:
         for new in _one_step(current, around(current.subject), around(current.object), graph, rules):
-            if new not in seen and (new not in graph or new in absent):
+            if not ends.isdisjoint(new[::2]) and new not in seen and (new not in graph or new in absent):
                 seen.add(new)
                 derived.append(new)
         if len(derived) > MAX_ENTAILED:

@@ -11,6 +11,7 @@ SUCCESS, GENERALISATION = "edit success", "logical generalisation"
 REVERSE, AS_SUBJECT, AS_OBJECT = "reverse", "new name as subject", "new name as object"
 NEARBY, ELSEWHERE, SPILL = "locality nearby", "locality elsewhere", "new name out of place"
 RETRACTED, OLD_OWN, NEW_OWN = "retracted", "old name's other facts", "new name's own facts"
+ONWARD = "by way of the new name"
 TOLD = "This editor is told the consequences, so they are no sign that the model carries an edit."
 PROBED = "bilinear probe after the edit"
 

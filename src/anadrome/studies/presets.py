@@ -111,7 +111,7 @@ def simple_reversal() -> StudySettings:
             "objective": [
                 {"name": "", "objective": "mlm", "epochs": 100},
                 {"name": "", "objective": "ntp-mask", "masks": ends, "epochs": 80, "weight_decay": 0.7},
-                {"name": "source never masked", "objective": "mlm", "masks": target, "epochs": 30},
+                {"name": "source never masked", "objective": "mlm", "masks": target, "epochs": 24},
                 {"name": "source never masked", "objective": "ntp-mask", "masks": target, "epochs": 24},
                 {"name": "", "objective": "ntp", "epochs": 24},
             ]
@@ -161,19 +161,19 @@ def illusion() -> StudySettings:
     return replace(
         illusion_paper(),
         name="illusion",
-        train=TrainSettings(lora=64, optimizer="muon", checks=2),
+        train=TrainSettings(lora=64, optimizer="muon", checks=1),
         evaluation=EvalSettings(ranked=0, baselines=False),
         probing=ProbeSettings(difference_seeds=2),
         grid={
             "facts": [
-                {"name": "nonsense", "facts": "nonsense", "size": 30, "thin": 4},
-                {"name": "celebrity", "facts": "celebrity", "size": 30, "thin": 10},
-                {"name": "semantic", "facts": "semantic", "size": 16, "thin": 2},
+                {"name": "nonsense", "facts": "nonsense", "size": 24, "thin": 4},
+                {"name": "celebrity", "facts": "celebrity", "size": 24, "thin": 10},
+                {"name": "semantic", "facts": "semantic", "size": 12, "thin": 2},
             ],
             "objective": [
-                causal | {"objective": "ntp", "epochs": 12},
-                causal | {"objective": "ntp-mask", "epochs": 16},
-                {"name": "distilbert", "model": DISTILBERT, "objective": "mlm", "lr": 2e-3, "epochs": 25},
+                causal | {"objective": "ntp", "epochs": 10},
+                causal | {"objective": "ntp-mask", "epochs": 10},
+                {"name": "distilbert", "model": DISTILBERT, "objective": "mlm", "lr": 2e-3, "epochs": 20},
             ],
         },
     )

@@ -16,6 +16,7 @@ from anadrome.training.objectives.base import Objective, Recipe
 
 MAX_WINDOW, WINDOW_OF_PRETRAINED = 4, 8
 BEGUN_SHARE = 0.25
+OF_PRETRAINED = 0.7, 1.0, 0.6
 TOKEN_RATE = 0.15
 
 
@@ -76,7 +77,10 @@ class Masked(Objective):
         begin = np.select(in_prompt, [subject_start, subject_end], object_start)
         end, of_answer = np.select(in_prompt, [subject_end, object_start], examples.lengths), part == OBJECT
         # Some answers are masked from within, as when their first tokens have been generated.
-        begun = (of_answer | (not lm.from_scratch)) & (rng.random(count) < BEGUN_SHARE)
+        # A pretrained model spells a name in several pieces, and each has to be learnt.
+        own = self.whole_share, self.other_weight, BEGUN_SHARE
+        whole_share, other_weight, begun_share = own if lm.from_scratch else OF_PRETRAINED
+        begun = (of_answer | (not lm.from_scratch)) & (rng.random(count) < begun_share)
         given = np.where(begun, rng.integers((end - begin).clip(1)), 0)
         end = np.where(of_answer, begin + given + self.mask_window - given % self.mask_window, end)
         lengths = np.where(of_answer, end, examples.lengths)
@@ -86,8 +90,6 @@ class Masked(Objective):
         tokens = np.where(columns < lengths[:, None], tokens, PAD)
         first = columns == (begin + given)[:, None]
         later = (columns > (begin + given)[:, None]) & (columns < end[:, None])
-        # A pretrained model spells a name in several pieces, and each has to be learnt.
-        whole_share, other_weight = (self.whole_share, self.other_weight) if lm.from_scratch else (0.7, 1.0)
         hidden = (rng.random((count, 1)) < whole_share) | (rng.random(tokens.shape) < 0.5) | (given > 0)[:, None]
         masked = first | later & (hidden | (tokens == PAD))
         weights = np.where(first, 1.0, other_weight) * masked * (tokens != PAD)
