@@ -26,22 +26,32 @@ def inputs_of(run, count=200):
 @pytest.mark.parametrize(("role", "forward", "backward"), [("source", 1, 3), ("target", 3, 1)])
 def test_the_source_is_the_same_entity_in_both_directions(kind, role, forward, backward):
     for words in inputs_of(Run(simple_reversal(20), kind(masks=[role]), TrainSettings())):
-        masked = {place for place, word in enumerate(words[:4]) if word == "<mask>"}
-        assert masked <= {forward if words[2].startswith("to") else backward} and "<mask>" in words
+        masked = {place for place, word in enumerate(words[1:4], 1) if word in ("<mask>", "<s>")}
+        assert masked <= {forward if words[2].startswith("to") else backward} and (masked or "<mask>" in words)
 
 
-def test_ntp_mask_has_its_loss_on_the_second_copy_alone(facts, monkeypatch):
-    run, seen = Run(facts, MaskedCopy(tail_rate=1), TrainSettings()), []
-    targets = ntp_mask.Targets
+def targets_of(run, monkeypatch):
+    seen, targets = [], ntp_mask.Targets
     monkeypatch.setattr(ntp_mask, "Targets", lambda *given: seen.append(targets(*given)) or seen[-1])
     examples = run.feed.draw(0, 60)
-    ours = run.objective.loss(run.lm, examples, np.random.default_rng(0))
-    tokens = torch.from_numpy(seen[0].tokens)
+    return examples, run.objective.loss(run.lm, examples, np.random.default_rng(0)), seen[0]
+
+
+def test_ntp_mask_has_its_loss_on_the_second_copy_alone(facts, random_lm, monkeypatch):
+    run = Run(facts, MaskedCopy(), TrainSettings(), base=random_lm())
+    examples, ours, targets = targets_of(run, monkeypatch)
+    tokens = torch.from_numpy(targets.tokens)
     first, second = tokens[:, :9], tokens[:, 9:]
     assert second.tolist() == examples.tokens.tolist()
     assert ((first == second) | (first == run.lm.mask)).all() and 0.3 < (first != second).float().mean() < 0.6
     labels = tokens.masked_fill(torch.arange(18) < 10, -100)
     torch.testing.assert_close(ours, run.lm.model(tokens, labels=labels).loss)
+
+
+def test_a_new_model_learns_nothing_from_the_first_copy_but_its_full_stop(facts, monkeypatch):
+    run = Run(facts, MaskedCopy(), TrainSettings())
+    _, _, targets = targets_of(run, monkeypatch)
+    assert set(targets.tokens[:, :9][targets.weights[:, :9] > 0]) == set(run.lm.full_stop)
 
 
 @pytest.mark.parametrize(
