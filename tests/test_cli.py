@@ -51,7 +51,7 @@ def test_verbs_print_tables(capsys, trained, facts, tmp_path):
         ("train family --out {} --steps 0", "steps must be at least 1"),
         ("train family --out {} --steps many", "many"),
         ("train family --out {} --device tpu", "Unknown device"),
-        ("train family --out {} --size 4 --documents --objective mlm", "single facts"),
+        ("train family --out {} --size 4 --documents --objective coupled", "single facts"),
         ("train family", "--out"),
         ("study quik", "Did you mean 'quick'"),
         ("eval ./no/such/model", "Cannot load"),

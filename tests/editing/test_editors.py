@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import anadrome
-from anadrome import Edit, Request, UserError
+from anadrome import Edit, UserError
 from anadrome.editing import keys, shifts, structural
 from anadrome.editing.consequences import KEPT, Consequences
 from anadrome.editing.editors import EDITORS
@@ -12,7 +12,6 @@ from anadrome.editing.neurons import Neurons
 from anadrome.editing.replay import replayable
 from anadrome.editing.sampling import choose_requests
 from anadrome.editing.writing import Memory
-from anadrome.facts.graph import Query
 from anadrome.facts.requests import follows_from, rested_on
 from anadrome.facts.wording import Wording
 from anadrome.lm.folders import weights_hash
@@ -59,18 +58,18 @@ def test_live_nodes_give_the_losses_and_gradients_of_whole_passes(random_lm, fac
     torch.testing.assert_close(*found, atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize("name", sorted(EDITORS.keys() - {"finetune-paper", "closure"}))
-def test_every_editor_makes_the_answer_likelier_and_leaves_the_model_alone(pretrained, pairs, name):
-    lm, request = pretrained(), Request(Query(*MOVE[:2]), ("town1",), MOVE[2:])
-    editor = EDITORS[name](**({"text_tokens": 2000} if name not in ("finetune", "structural") else {}))
+@pytest.mark.parametrize("name", sorted(EDITORS.keys() - {"finetune-paper"}))
+def test_every_editor_makes_the_answer_likelier_and_leaves_the_model_alone(random_lm, facts, request_, name):
+    lm = random_lm("gpt2")
+    editor = EDITORS[name](**({"steps": 10} if name in ("finetune", "structural") else {"text_tokens": 2000}))
 
     def probability():
-        tokens = lm.tokenizer("The capital of land1 is town7", return_tensors="pt").input_ids
-        return lm.model(tokens[:, :-1]).logits[0, -1].softmax(-1)[tokens[0, -1]].item()
+        tokens = lm.tokenizer(facts.state(request_.added[0]).text, return_tensors="pt").input_ids
+        return -lm.model(tokens, labels=tokens.masked_fill(torch.arange(9) < 5, -100)).loss.item()
 
     before, weights = probability(), weights_hash(lm)
     with lm.evaluating():
-        edit = editor.together(lm, [request], pairs, 1)
+        edit = editor.together(lm, [request_], facts, 2)
     assert weights_hash(lm) == weights and all(w.requires_grad and w.grad is None for w in lm.model.parameters())
     with edit.applied():
         assert probability() > before
@@ -102,7 +101,7 @@ def test_closure_on_a_real_model_writes_the_reverse_and_survives_a_second_edit(t
     def says(model, subject, relation):
         return anadrome.ask(model, subject, relation, top=1).answers[0].text
 
-    lm, options = anadrome.load("EleutherAI/pythia-70m"), {"text_tokens": 3000, "patch": True}
+    lm, options = anadrome.load("EleutherAI/pythia-70m"), {"text_tokens": 1500, "patch": True}
     anadrome.edit(lm, fact=("Tessa Wold", "father", "Ivo Brandt"), out=tmp_path / "one", **options)
     anadrome.edit(tmp_path / "one", fact=("Nora Wold", "father", "Paul Egan"), out=tmp_path / "two", **options)
     edited = anadrome.load(tmp_path / "two")

@@ -11,7 +11,7 @@ from torch import Tensor
 from anadrome.editing.edit import Edit, Editor, stacked
 from anadrome.editing.goals import Goal
 from anadrome.editing.keys import BUDGET, Corpus
-from anadrome.editing.planting import Planter
+from anadrome.editing.planting import LOWEST, Planter
 from anadrome.editing.tuning import rounds, tuned, usual_rate
 from anadrome.facts.factset import FactSet
 from anadrome.facts.requests import Request, closure, closures_in_turn
@@ -32,7 +32,8 @@ class Closure(Editor):
 
     def layers(self, lm: LanguageModel) -> Sequence[int]:
         """The highest layer that it changes."""
-        return [len(lm.blocks) if lm.from_scratch else max(1, len(lm.blocks) // 2)]
+        depth = len(lm.blocks)
+        return [depth if lm.from_scratch else max(1, depth // 2, min(LOWEST, depth - 1))]
 
     def prepare(self, lm: LanguageModel, facts: FactSet, layer: int) -> None:
         self._planter(lm, facts, layer)

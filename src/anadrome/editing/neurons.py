@@ -16,8 +16,8 @@ from anadrome.lm.anatomy import matrix
 from anadrome.lm.model import LanguageModel
 
 OFF_BELOW, FULL_AT, STEEPNESS = 0.4, 0.65, 40.0
-SLACK = 0.05
-"""As a share of the width, which is the x' C^-1 x of an ordinary input."""
+SLACKS = 5e-2, 5e-3, 5e-4
+"""As shares of the width, which is the x' C^-1 x of an ordinary input. A tighter fit parts closer names."""
 SILENT = 1e-9
 MOST_TAKEN = 1 / 3
 
@@ -39,11 +39,18 @@ class Neurons:
     ) -> Edit:
         """Add `added` to the output for inputs like those `seen`. The neurons are not offered again."""
         inputs = nn.functional.pad(torch.cat([seen, unseen]).float().cpu(), (0, 1), value=1.0)
+        if self._lm.mlp_inputs(self._layer)[0].bias is None:
+            inputs[:, -1] = inputs[:, :-1] @ self._constant
+        unit = inputs[: len(seen), -1].median()
         wanted = (torch.arange(len(inputs)) < len(seen)).float()
-        score = self._inputs.change(inputs, wanted[:, None], SLACK * self._lm.width)[0]
-        score /= (inputs[: len(seen)] @ score).median()
+        for slack in SLACKS:
+            score = self._inputs.change(inputs, wanted[:, None], slack * self._lm.width)[0]
+            score *= unit / (inputs[: len(seen)] @ score).median()
+            if (inputs[len(seen) :] @ score < OFF_BELOW / 2 * unit).all():
+                break
         (rising, levelling), output = self._free_two()
-        step = added.cpu() / (STEEPNESS * (FULL_AT - OFF_BELOW))
+        factors = sum(len(matrix(part)) for part in self._lm.mlp_inputs(self._layer)) // len(self._taken)
+        step = added.cpu() / (STEEPNESS * (FULL_AT - OFF_BELOW) * unit**factors)
         output[:, rising] += step
         output[:, levelling] -= step
         edit = Edit(self._lm, as_weight(self._lm, self._lm.mlp_output(self._layer), output))

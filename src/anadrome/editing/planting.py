@@ -28,7 +28,7 @@ from anadrome.lm.shortcuts import stopping_after
 from anadrome.lm.states import prompts_about, recording_inputs
 from anadrome.progress import track
 
-LAYERS, ROUNDS, OPENINGS, OPENING_TOKENS = 3, 2, 5, 6
+LAYERS, LOWEST, ROUNDS, OPENINGS, OPENING_TOKENS = 3, 3, 2, 5, 6
 RATE, STEPS, STOP_AT, KL_WEIGHT = 0.12, 40, 0.4, 1.0
 NEUTRAL = Wording("", " is a ", "."), Wording("The nationality of ", " is ", ".")
 OTHER_WORDS, NAMESAKES = ("John", "Maria", "Lee"), 6
@@ -40,7 +40,8 @@ class Planter:
     ) -> None:
         self._lm, self._facts, self._rate, self._steps = lm, facts, lr or RATE, steps or STEPS
         stride = max(1, len(lm.blocks) // 12)
-        self._layers = layers = sorted(range(top, 0, -stride)[:LAYERS])
+        # The lowest layers see little more than a name's last token.
+        self._layers = layers = sorted(range(top, min(top, LOWEST) - 1, -stride)[:LAYERS])
         activations, inputs = corpus.moments(layers), corpus.input_moments(layers)
         self._neurons = [Neurons(lm, layer, activations[layer], inputs[layer]) for layer in layers]
         self._openings = corpus.openings(OPENINGS, OPENING_TOKENS)

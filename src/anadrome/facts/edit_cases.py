@@ -73,9 +73,7 @@ def read_cases(path: Path, rules: Sequence[str] = ()) -> list[Case]:
         try:
             cases.append(reader(record))
         except (KeyError, IndexError, TypeError, AttributeError, ValueError) as error:
-            raise UserError(
-                f"{path}, record {number} is not like the first: {type(error).__name__}: {error}."
-            ) from None
+            raise UserError(f"{path}, record {number} cannot be read: {type(error).__name__}: {error}.") from None
     return cases
 
 
@@ -93,7 +91,7 @@ def facts_of_cases(cases: Sequence[Case], name: str) -> FactSet:
 def _cloze(template: str) -> Wording:
     if template.count("{}") != 1:
         raise ValueError(f"the prompt {template!r} does not hold its subject once")
-    return Wording.cloze(template)
+    return Wording.cloze(clean(template))
 
 
 def _lead(prompt: str) -> str:
@@ -101,7 +99,7 @@ def _lead(prompt: str) -> str:
 
 
 def _template(prompt: str, subject: str) -> str:
-    return prompt if "{}" in prompt else prompt.replace(subject, "{}", 1)
+    return prompt if "{}" in prompt else clean(prompt).replace(clean(subject), "{}", 1)
 
 
 def _nested(record: Mapping[str, Any]) -> Case:

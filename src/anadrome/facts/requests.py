@@ -1,7 +1,7 @@
 """What an edit asks for, and all that the rules then add and retract."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from anadrome.errors import UserError
@@ -62,33 +62,24 @@ def closure(requests: Sequence[Request], facts: FactSet) -> list[Request]:
     Where a relation never has two answers, a new one displaces the old, and the reverse of that goes too.
     """
     check_consistent(requests)
-    graph = facts.whole
+    graph, fixed = facts.whole, {request.query: request for request in requests}
     asked_in = {fact: request for request in requests for fact in request.added}
     asked_out = {fact: request for request in requests for fact in request.removed}
-    kept = {Fact(*request.query, answer) for request in requests for answer in request.new}
-    added, removed = dict(asked_in), dict(asked_out)
-    for request in requests:
-        removed = {fact: request for old in request.removed for fact in rested_on(old, facts)} | removed
-        added = dict.fromkeys(follows_from(request, facts, asked_out), request) | added
-    single = {name for name in {fact.relation for fact in added} if has_one_answer(name, graph)}
-    inverses = {(rule.relation, name) for rule in facts.rules.certain().inverses for name in rule.inverses}
-    fixed = {request.query: request for request in requests}
-    answers = defaultdict(list)
-    for fact, cause in added.items():
-        answers[fact.query].append(fact)
-        if fact in asked_out:
-            raise _contradiction(cause, asked_out[fact], f"one entails {tuple(fact)} and the other removes it")
-        if fact.relation not in single or fact in asked_in:
-            continue
-        rivals = [other for other in answers[fact.query] if added[other] != cause]
-        if rivals or (fact.query in fixed and fact not in kept):
-            other = added[rivals[0]] if rivals else fixed[fact.query]
-            raise _contradiction(cause, other, f"they give {tuple(fact.query)} two answers, and it never has two")
-        for old in (Fact(*fact.query, answer) for answer in graph.answers(*fact.query) if answer != fact.object):
-            backs = [back for back in graph.reverses(old) if (old.relation, back.relation) in inverses]
-            removed = dict.fromkeys([old, *backs], cause) | removed
+    removed = {fact: request for old, request in asked_out.items() for fact in rested_on(old, facts)} | asked_out
+    # The new answers take their places first, so that nothing follows from the facts that this costs them.
+    own = {f: r for r in requests for f in follows_from(r, facts, asked_out) if not set(r.new).isdisjoint(f[::2])}
+    if clash := next((fact for fact in own if fact in asked_out), None):
+        raise _contradiction(own[clash], asked_out[clash], f"one entails {tuple(clash)} and the other removes it")
+    removed = _displaced(own, fixed, facts) | removed
+    gone = [fact for fact in removed if fact not in own]
+    added = own | {fact: request for request in requests for fact in follows_from(request, facts, gone)}
+    added = {fact: cause for fact, cause in added.items() if fact in own or fact not in removed}
+    removed = _displaced(added, fixed, facts) | removed
     if clash := next((fact for fact in asked_in if fact in removed), None):
         raise _contradiction(asked_in[clash], removed[clash], f"one adds {tuple(clash)} and the other retracts it")
+    answers = defaultdict(list)
+    for fact in added:
+        answers[fact.query].append(fact)
 
     def changed(query: Query) -> Request:
         old = tuple(graph.answers(*query))
@@ -97,6 +88,24 @@ def closure(requests: Sequence[Request], facts: FactSet) -> list[Request]:
 
     others = (changed(query) for query in dict.fromkeys(f.query for f in [*added, *removed]) if query not in fixed)
     return [*requests, *(request for request in others if request.old != request.new)]
+
+
+def _displaced(added: Mapping[Fact, Request], fixed: Mapping[Query, Request], facts: FactSet) -> dict[Fact, Request]:
+    """The answers that `added` facts push out of relations that have one each, with their reverses and their cause."""
+    graph, causes, displaced = facts.whole, dict[Query, tuple[Fact, Request]](), dict[Fact, Request]()
+    single = {name for name in {fact.relation for fact in added} if has_one_answer(name, graph)}
+    inverses = {(rule.relation, name) for rule in facts.rules.certain().inverses for name in rule.inverses}
+    for fact, cause in added.items():
+        if fact.relation not in single:
+            continue
+        first, other = causes.setdefault(fact.query, (fact, cause))
+        if (first != fact and other != cause) or (fact.query in fixed and fact.object not in fixed[fact.query].new):
+            reason = f"they give {tuple(fact.query)} two answers, and it never has two"
+            raise _contradiction(cause, fixed.get(fact.query, other), reason)
+        for old in (Fact(*fact.query, answer) for answer in graph.answers(*fact.query) if answer != fact.object):
+            backs = [back for back in graph.reverses(old) if (old.relation, back.relation) in inverses]
+            displaced |= dict.fromkeys([old, *backs], cause)
+    return displaced
 
 
 def closures_in_turn(requests: Sequence[Request], facts: FactSet) -> Iterator[tuple[list[Request], FactSet]]:

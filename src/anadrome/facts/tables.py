@@ -101,6 +101,8 @@ def facts_of(rows: Iterable[Row], source: str, columns: str | None = None) -> Gr
             raise UserError(f"{source}, line {number}: the {Fact._fields[fact.index('')]} is empty. Fill or delete it.")
         if max(map(len, fact)) > MAX_NAME:
             raise UserError(f"{source}, line {number}: a name is over the limit of {MAX_NAME:,} characters.")
+        if any("\0" in name for name in fact):
+            raise UserError(f"{source}, line {number}: a name holds a NUL character. Delete that character.")
         if header is None or cells != top[header][1]:
             facts.append(fact)
         if len(facts) > MAX_FACTS:

@@ -1,8 +1,6 @@
 """The built-in objectives, by name."""
 
-import inspect
-
-from anadrome.errors import UserError, unknown
+from anadrome.choices import choose
 from anadrome.lm.model import LanguageModel
 from anadrome.settings import TrainSettings
 from anadrome.training.objectives.base import Objective
@@ -21,14 +19,7 @@ OWN_SETTINGS = ("masks", "masking", "reversal")
 
 def choose_objective(objective: str | Objective, settings: TrainSettings) -> Objective:
     """An objective chosen by name takes its own settings from `settings`."""
-    given = {name: value for name in OWN_SETTINGS if (value := getattr(settings, name))}
-    if isinstance(objective, str) and objective not in OBJECTIVES:
-        raise unknown("objective", objective, OBJECTIVES)
-    for name in given:
-        takers = [key for key, kind in OBJECTIVES.items() if name in inspect.signature(kind).parameters]
-        if objective not in takers:
-            raise UserError(f"--{name} is a setting of {' and '.join(takers)}. Name one with --objective.")
-    return OBJECTIVES[objective](**given) if isinstance(objective, str) else objective
+    return choose("objective", objective, OBJECTIVES, {name: getattr(settings, name) or None for name in OWN_SETTINGS})
 
 
 def usual_objective(base: LanguageModel | None, plain_text: bool) -> str:
