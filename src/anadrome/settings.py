@@ -175,11 +175,11 @@ class ProbeSettings(Settings):
 @dataclass(frozen=True, kw_only=True)
 class TrialSettings(Settings):
     edits: int | None = None
-    """Trial edits at each layer. By default 50, or for a pretrained model 8 a relation and at most 100."""
+    """Trial edits at each layer. By default 50, or for a pretrained model 6 a relation and at most 100."""
     edit_relation: str | None = None
     """Edit facts of this relation only."""
     edit_layers: tuple[int, ...] = ()
-    """The layers to try, counted from 1. By default the editor's choice: for finetune all, or 4 of a pretrained
+    """The layers to try, counted from 1. By default the editor's choice: for finetune all, or 3 of a pretrained
     model's."""
     existing_names: bool = False
     """Make the new answer an entity that has facts of its own, as is always done for a pretrained model."""

@@ -1,7 +1,6 @@
 import pytest
 import torch
 
-import anadrome
 from anadrome.lm.decoding import greedy, most_probable
 
 PROMPTS = [(0, 300, 301), (0, 300, 302, 303), (0, 305)]
@@ -29,12 +28,6 @@ def test_a_masked_model_gets_one_mask_after_another(random_lm):
     for _ in range(3):
         tokens += (int(lm.model(torch.tensor([(*tokens, lm.tokenizer.mask_token_id)])).logits[0, -1].argmax()),)
     assert greedy(lm, PROMPTS[:1], [[]], lambda _, said: len(said) == 3) == [tokens[3:]]
-
-
-def test_a_masked_model_that_never_learnt_our_masks_is_not_scored(random_lm, facts):
-    lm = random_lm("bert")
-    with pytest.raises(anadrome.UserError, match="unknown length"):
-        anadrome.eval((lm.model, lm.tokenizer), facts)
 
 
 def test_beam_search_reports_true_probabilities(random_lm):

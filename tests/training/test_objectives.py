@@ -46,7 +46,9 @@ def test_sampling_tails_is_unbiased(source):
 
 @pytest.mark.parametrize("objective", OBJECTIVES)
 def test_every_objective_learns_an_irregular_graph(objective):
-    assert anadrome.train(irregular(), objective=objective, steps=400, checks=1).checks[-1].train >= 0.95
+    # These two spend most of their loss on other tokens than the answer's.
+    steps = {"ntp-mask": 600, "diffusion": 1300}.get(objective, 400)
+    assert anadrome.train(irregular(), objective=objective, steps=steps, checks=1).checks[-1].train >= 0.95
 
 
 def test_coupled_answers_in_reverse_where_ntp_cannot():

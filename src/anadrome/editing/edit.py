@@ -19,7 +19,7 @@ from anadrome.progress import track
 from anadrome.results import PRETRAINED, ModelCard
 from anadrome.storage import claim
 
-LAYERS_OF_PRETRAINED = 4
+LAYERS_OF_PRETRAINED = 3
 
 
 class Edit:

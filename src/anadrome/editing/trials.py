@@ -30,7 +30,7 @@ from anadrome.results import (
 )
 from anadrome.settings import ProbeSettings, TrialSettings
 
-EDITS, EDITS_A_KNOWN_RELATION, MOST_OF_PRETRAINED = 50, 8, 100
+EDITS, EDITS_A_KNOWN_RELATION, MOST_OF_PRETRAINED = 50, 6, 100
 
 
 def run_trials(
