@@ -15,9 +15,9 @@ class RelationVerdict:
     relation: str
     words: str
     reverses: str | None = None
-    """yes, partly or no."""
+    """yes, partly, no or unknown."""
     geometry: str | None = None
-    """The first of bilinear, translational and linear that beats its controls, or none."""
+    """The best on validation entities of the geometries that beat their controls, or none."""
     fit: ProbeScore | None = None
     edits: RelationTrials | None = None
 

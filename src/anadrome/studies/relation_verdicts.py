@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
-from anadrome.reporting.verdicts import level
+from anadrome.reporting.verdicts import YES, level
 from anadrome.results import (
+    ELSEWHERE,
     GENERALISATION,
     LEAST_KNOWN,
     REVERSE,
@@ -14,12 +15,18 @@ from anadrome.results import (
     Probing,
     RelationTrials,
     RelationVerdict,
+    Score,
     Trials,
 )
 
 GEOMETRIES = ("bilinear", "translational", "linear")
 NO_GEOMETRY = "none"
-REVERSAL = {"yes": "Known in both directions.", "partly": "Partly known in reverse.", "no": "Known one way only."}
+REVERSAL = {
+    "yes": "Known in both directions.",
+    "partly": "Partly known in reverse.",
+    "no": "Known one way only.",
+    "unknown": "Too few reverses to tell.",
+}
 CARRIES = {"yes": "carries to the reverse", "partly": "sometimes carries to the reverse"}
 
 
@@ -33,20 +40,27 @@ def _judge(knowledge: Knowledge, probing: Probing, trials: Trials) -> RelationVe
         words = f"Too few known facts for a verdict: {knowledge.known}, where {LEAST_KNOWN} are needed."
         return RelationVerdict(relation, words)
     probed = list(filter(None, (probing.best(name, relation) for name in GEOMETRIES)))
-    fit, edits = next(filter(_fits, probed), None), trials.by_relation.get(relation)
+    fit = max(filter(_fits, probed), key=lambda found: found.valid, default=None)
+    edits, reverses = trials.by_relation.get(relation), _reverses(reverse) if reverse else None
     shape = "Its geometry was not probed." if not probed else "No geometry fits."
     if fit:
         trained = ", by construction" * (probing.by_construction and fit.probe == "bilinear")
         shape = f"A {fit.probe} geometry fits at layer {fit.layer}{trained}."
-    direction = REVERSAL[level(reverse)] if reverse else "No reverse could be tested."
+    direction = REVERSAL[reverses] if reverses else "No reverse could be tested."
     return RelationVerdict(
         relation,
         f"{direction} {shape} {_of_edits(edits, trials.told)}",
-        level(reverse) if reverse else None,
+        reverses,
         fit.probe if fit else NO_GEOMETRY if probed else None,
         fit,
         edits,
     )
+
+
+def _reverses(reverse: Score) -> str:
+    """A score that would count as a sign of reversal, but for its wide interval, is no evidence against it."""
+    found = level(reverse)
+    return "unknown" if found == "no" and level(replace(reverse, low=reverse.value)) != "no" else found
 
 
 def _fits(found: ProbeScore) -> bool:
@@ -60,7 +74,13 @@ def _of_edits(edits: RelationTrials | None, told: bool) -> str:
     scores = edits.scores
     if scores[SUCCESS].value < 0.5:
         return "Most edits did not take."
-    start = f"An edit at layer {edits.layer} takes"
+    far = scores.get(ELSEWHERE)
+    harm = (
+        f" (it breaks {1 - far.value / far.control:.0%} of other facts)"
+        if far and far.control and far.value < YES * far.control
+        else ""
+    )
+    start = f"An edit at layer {edits.layer} takes{harm}"
     if told:
         return f"{start}, with its consequences written in."
     if REVERSE not in scores:
