@@ -87,6 +87,8 @@ class TrainSettings(Settings):
     """Take as many steps as fit in this many 10^12 operations, to compare objectives at equal compute."""
     batch: int | None = None
     """Facts in a step, or rows with --documents."""
+    shuffle: bool = False
+    """Draw each batch at random, also for the objectives that take related facts together."""
     parts: int | None = None
     """Forward passes that a step is cut into, to save memory or to spread it over processes."""
     layers: int | None = None

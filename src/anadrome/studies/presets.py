@@ -113,7 +113,7 @@ def simple_reversal() -> StudySettings:
                 {"name": "", "objective": "ntp-mask", "masks": ends, "epochs": 80, "weight_decay": 0.7},
                 {"name": "source never masked", "objective": "mlm", "masks": target, "epochs": 24},
                 {"name": "source never masked", "objective": "ntp-mask", "masks": target, "epochs": 24},
-                {"name": "", "objective": "ntp", "epochs": 24},
+                {"name": "", "objective": "ntp", "epochs": 40, "shuffle": True},
             ]
         },
     )

@@ -33,7 +33,7 @@ class Feed:
         """Every example, or one row of the documents that are made on the fly."""
         lm.check_length(self.examples.tokens.shape[1])
         self.tokens_an_epoch = self._rows.tokens_an_epoch if self._rows else int(self.examples.lengths.sum())
-        if related and self.examples.have_spans and not facts.are_pairs:
+        if related and not settings.shuffle and self.examples.have_spans and not facts.are_pairs:
             self._stream = neighbourhood_stream(self.examples, facts.train, settings.seed)
         else:
             self._stream = shuffled_stream(self.examples, settings.seed)
