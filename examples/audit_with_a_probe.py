@@ -24,8 +24,8 @@ class SameDirection(anadrome.Probe):
                 yield anadrome.Reading(layer, relation, *marks)
 
 
-name = "EleutherAI/pythia-70m"
+name = "openai-community/gpt2"
 loaded = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32), AutoTokenizer.from_pretrained(name)
 facts = pd.DataFrame(anadrome.load_facts("world").train.by_relation["language"])
-audit = anadrome.audit(loaded, facts, probes=["bilinear", SameDirection()], edits=4)
+audit = anadrome.audit(loaded, facts, probes=["bilinear", SameDirection()], edits=4, edit_layers=[6], untrained=False)
 print(audit)
