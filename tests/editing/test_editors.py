@@ -1,17 +1,19 @@
 import shutil
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 import anadrome
-from anadrome import Edit, UserError
+from anadrome import Edit, Fact, UserError
 from anadrome.editing import keys, shifts, structural
 from anadrome.editing.consequences import KEPT, Consequences
 from anadrome.editing.editors import EDITORS
 from anadrome.editing.neurons import Neurons
 from anadrome.editing.replay import replayable
 from anadrome.editing.sampling import choose_requests
-from anadrome.editing.writing import Memory
+from anadrome.editing.writing import Memory, inverse
 from anadrome.facts.requests import follows_from, rested_on
 from anadrome.facts.wording import Wording
 from anadrome.lm.folders import weights_hash
@@ -44,14 +46,16 @@ def test_the_kernel_form_is_memits_romes_and_alphaedits_formula():
 
 
 @pytest.mark.parametrize("architecture", ["gpt2", "llama", "gptj", "bloom", "bert"])
-def test_live_nodes_give_the_losses_and_gradients_of_whole_passes(random_lm, facts, request_, architecture):
+def test_live_nodes_give_the_losses_and_gradients_of_whole_passes(
+    random_lm, facts, request_, architecture, monkeypatch
+):
     lm, wordings = random_lm(architecture), [facts.wording("husband"), Wording("The wife of ", " son ", ".")]
     shift, found = torch.randn(2, lm.width), []
     with lm.evaluating():
-        for warm in (True, False):
-            prompts = shifts.Prompts(lm, [(request_, wording) for wording in wordings], (), [2, 3])
-            if warm:
-                prompts.losses(torch.zeros_like(shift))
+        for fast in (True, False):
+            prompts = shifts.Prompts(lm, [(request_, wording) for wording in wordings], (), [1, 2])
+            if not fast:
+                monkeypatch.setattr(prompts._shortcut, "running", nullcontext)
             given = shift.clone().requires_grad_()
             loss = prompts.losses(given)[0].sum()
             found.append((loss, *torch.autograd.grad(loss, given)))
@@ -88,10 +92,15 @@ def test_a_detector_adds_its_vector_for_one_input_and_for_no_other(random_lm, ar
         mlp(text)
     inputs = torch.nn.functional.pad(text, (0, 1), value=1.0)
 
+    corpus = SimpleNamespace(
+        of_keys=lambda _, derive: {1: derive(seen[1].T @ seen[1] / len(text))},
+        of_inputs=lambda _, derive: {1: derive(inputs.T @ inputs / len(text))},
+    )
+    namesake = subject + 1.5 * torch.randn(lm.width)
+
     def detector(vector):
-        neurons = Neurons(lm, 1, seen[1].T @ seen[1] / len(text), inputs.T @ inputs / len(text))
-        with neurons.detector(subject, text[1:3], vector).applied():
-            return mlp(torch.cat([subject, text]))
+        with Neurons.of(lm, corpus, [1])[0].detector(subject, torch.cat([namesake, text[1:3]]), vector).applied():
+            return mlp(torch.cat([subject, namesake, text]))
 
     change = detector(added) - detector(0 * added)
     assert (change[0] - added).norm() < 0.1 * added.norm() and change[1:].abs().max() < 1e-2
@@ -108,6 +117,13 @@ def test_closure_on_a_real_model_writes_the_reverse_and_survives_a_second_edit(t
     assert [says(edited, name, "father") for name in ("Tessa Wold", "Nora Wold")] == ["Ivo Brandt", "Paul Egan"]
     assert says(edited, "Ivo Brandt", "father, reversed") == "Tessa Wold"
     assert (tmp_path / "two" / "patch.safetensors").stat().st_size < 1e6
+
+
+@pytest.mark.parametrize("sequential", [False, True])
+def test_an_answer_is_removed_from_a_pretrained_model_without_facts(pretrained, sequential):
+    options = {"editor": "finetune", "layer": 2, "lr": 0.003, "sequential": sequential}
+    (outcome, *_) = anadrome.edit(pretrained(), fact=("land1", "capital", "town1"), remove=True, **options).outcomes
+    assert outcome.before.startswith("town1") and outcome.right
 
 
 def test_closure_on_our_model_adds_and_retracts(tmp_path, trained, request_):
@@ -128,9 +144,11 @@ def test_contradictory_edits_are_refused_before_any_work(tmp_path, trained, requ
 def test_structural_replays_no_consequence_and_nothing_that_scores_locality(trained, facts, monkeypatch):
     editor, rounds, seen = structural.Structural(steps=2), structural.rounds, []
 
-    def spy(lm, facts, goals, around, allowed):
-        seen.append({fact for fact in facts.train if replayable(fact.query) and allowed(fact)})
-        return rounds(lm, facts, goals, around, allowed)
+    def spy(lm, facts, goals, around, allowed, guesses):
+        guessed = {Fact(*lm.decode(item.prompt[1:]).rsplit(" ", 1), "") for item in guesses}
+        assert guessed and all(fact.subject in facts.train.touching for fact in guessed)
+        seen.append(guessed | {fact for fact in facts.train if replayable(fact.query) and allowed(fact)})
+        return rounds(lm, facts, goals, around, allowed, guesses)
 
     monkeypatch.setattr(structural, "rounds", spy)
     requests = choose_requests(facts, 6, "husband", seed=0)
@@ -143,9 +161,9 @@ def test_structural_replays_no_consequence_and_nothing_that_scores_locality(trai
 
 def test_statistics_are_cached_by_the_weights(pretrained, pairs, monkeypatch):
     lm = pretrained()
-    first = keys.Corpus(lm, pairs, None, 500).moments([1])[1]
+    first = keys.Corpus(lm, pairs, None, 500).of_keys([1], inverse)[1]
     monkeypatch.setattr(keys, "sample", lambda *_, **__: 1 / 0)
-    assert torch.equal(keys.Corpus(lm, pairs, None, 500).moments([1])[1], first)
+    assert torch.equal(keys.Corpus(lm, pairs, None, 500).of_keys([1], inverse)[1], first)
     name, weight = next(lm.model.named_parameters())
     with Edit(lm, {name: torch.ones_like(weight)}).applied(), pytest.raises(ZeroDivisionError):
         keys.Corpus(lm, pairs, None, 500)

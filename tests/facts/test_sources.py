@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from anadrome import Fact, FactSet, Graph, UserError, load_facts
+from anadrome.facts.rules import Inverse, Rules
 from anadrome.facts.sources import write_folder
 from anadrome.facts.tables import clean
 from anadrome.settings import DataSettings
@@ -97,3 +98,10 @@ def test_mistakes_in_relations_toml(tmp_path, toml, message):
     (tmp_path / "relations.toml").write_text(toml)
     with pytest.raises(UserError, match=message):
         load_facts(tmp_path)
+
+
+def test_a_relations_file_without_rules_keeps_the_stated_ones(tmp_path):
+    rules = Rules((Inverse("capital", ("land",)),))
+    facts = FactSet(Graph([Fact("a", "capital", "b"), Fact("d", "land", "c")]), stated_rules=rules)
+    (tmp_path / "own.toml").write_text('[relations.capital]\nwordings = ["{subject} is ruled from {object}."]')
+    assert load_facts(facts, DataSettings(relations_file=str(tmp_path / "own.toml"))).rules == rules

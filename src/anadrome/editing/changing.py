@@ -135,8 +135,9 @@ class Editing:
 
     def _cases(self) -> list[Consequences]:
         """A query that was edited twice is scored on its last answers."""
+        first = {request.query: request for request in reversed(self.requests)}
         last = {request.query: request for request in self.requests}
-        requests = [replace(request, old=tuple(self.facts.whole.answers(*query))) for query, request in last.items()]
+        requests = [replace(request, old=first[query].old) for query, request in last.items()]
         changed = {step.query for request in requests for step in closure([request], self.facts)}
         return [Consequences(self.lm, request, self.facts, 0, self.editor, changed) for request in requests]
 

@@ -4,13 +4,12 @@ import hashlib
 import os
 import random
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import torch
 from huggingface_hub import cached_assets_path
-from jaxtyping import Float
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
@@ -28,6 +27,7 @@ from anadrome.progress import track
 from anadrome.storage import replacing
 
 BUDGET, ROW, ROWS_A_SAMPLE = 20_000, 48, 96
+Derivation = Callable[[Tensor], Tensor]
 
 
 class Corpus:
@@ -36,7 +36,7 @@ class Corpus:
     """
 
     def __init__(self, lm: LanguageModel, facts: FactSet, text: str | None, budget: int) -> None:
-        self._lm, self._budget, self._folder = lm, budget, None
+        self._lm, self._budget, self._folder, self._known = lm, budget, None, dict[str, Tensor]()
         self.is_prose = bool(text) or not (lm.from_scratch or lm.bidirectional)
         given = self._users(Path(text)) if text else None if self.is_prose else self._stated(facts)
         if not lm.from_scratch:
@@ -69,31 +69,36 @@ class Corpus:
 
     def _cached(self, name: str, make: Callable[[], Tensor]) -> Tensor:
         path = self._folder and self._folder / f"{name}.safetensors"
-        if path and path.exists():
-            return load_file(path)["value"]
-        value = make()
-        if path:
+        if name not in self._known:
+            self._known[name] = load_file(path)["value"] if path and path.exists() else make()
+        if path and not path.exists():
             # The scratch name is this process's own, since others may share the cache.
             with replacing(path, tag=str(os.getpid())) as scratch:
-                save_file({"value": value.contiguous()}, scratch)
-        return value
+                save_file({"value": self._known[name].contiguous()}, scratch)
+        return self._known[name]
 
     def openings(self, count: int, tokens: int) -> list[str]:
         """The starts of some texts, to put before a prompt."""
         start, rows = len(self._lm.opening), self.rows[: count * self.is_prose]
         return [" ".join(self._lm.decode([t for t in row[start:][:tokens] if t != PAD]).split()) + ". " for row in rows]
 
-    def moments(self, layers: Sequence[int]) -> dict[int, Float[Tensor, "units units"]]:
-        """E[k k'] for each layer."""
-        return self._cached_moments("moment", {layer: self._lm.mlp_output(layer) for layer in layers}, constant=False)
+    def of_keys(self, layers: Sequence[int], derive: Derivation) -> dict[int, Tensor]:
+        """What `derive` makes of each layer's E[k k']. That is cached too, under the function's name."""
+        return self._derived("moment", {at: self._lm.mlp_output(at) for at in layers}, derive, constant=False)
 
-    def input_moments(self, layers: Sequence[int]) -> dict[int, Tensor]:
+    def of_inputs(self, layers: Sequence[int], derive: Derivation) -> dict[int, Tensor]:
         """The same for each MLP's own input, with a 1 appended to it."""
-        return self._cached_moments("input", {at: self._lm.mlp_inputs(at)[0] for at in layers}, constant=True)
+        return self._derived("input", {at: self._lm.mlp_inputs(at)[0] for at in layers}, derive, constant=True)
 
-    def _cached_moments(self, name: str, parts: Mapping[int, nn.Module], constant: bool) -> dict[int, Tensor]:
+    def _derived(
+        self, name: str, parts: Mapping[int, nn.Module], derive: Derivation, constant: bool
+    ) -> dict[int, Tensor]:
         found = cache(lambda: self._moments(parts, constant))
-        return {layer: self._cached(f"{name}-{layer}", lambda at=layer: found()[at]) for layer in parts}  # type: ignore[misc]
+
+        def make(layer: int) -> Tensor:
+            return derive(self._cached(f"{name}-{layer}", lambda: found()[layer]))
+
+        return {at: self._cached(f"{name}-{at}-{derive.__name__}", partial(make, at)) for at in parts}
 
     @torch.no_grad()
     def _moments(self, parts: Mapping[int, nn.Module], constant: bool) -> dict[int, Tensor]:

@@ -44,16 +44,19 @@ class Memit(Editor):
     def span(self, lm: LanguageModel, layer: int) -> range:
         return range(max(1, layer + 1 - max(2, len(lm.blocks) // 4)), layer + 1)
 
-    def memory(self, moment: Tensor) -> tuple[Memory, float]:
-        """The memory and its slack. The published weight is for GPT-2 XL, and k' C^-1 k grows with the units."""
-        return Memory(inverse(moment)), MEMIT_WEIGHT * len(moment) / XL_UNITS
+    def metrics(self, corpus: Corpus, layers: Sequence[int]) -> dict[int, Tensor]:
+        return corpus.of_keys(layers, inverse)
+
+    def slack(self, units: int) -> float:
+        """The published weight is for GPT-2 XL, and k' C^-1 k grows with the units."""
+        return MEMIT_WEIGHT * units / XL_UNITS
 
     def size(self, lm: LanguageModel, layer: int, key: Tensor, state: Tensor) -> Tensor:
         """The length that the shift is measured against."""
         return state.square().sum().sqrt()
 
     def prepare(self, lm: LanguageModel, facts: FactSet, layer: int) -> None:
-        Corpus(lm, facts, self.text, self.text_tokens).moments(self.span(lm, layer))
+        _Work(self, lm, facts, layer)
 
     def edits(self, lm: LanguageModel, requests: Sequence[Request], facts: FactSet, layer: int) -> Iterator[Edit]:
         work = _Work(self, lm, facts, layer)
@@ -73,10 +76,17 @@ class AlphaEdit(Memit):
     name = "alphaedit"
     remembers = True
 
-    def memory(self, moment: Tensor) -> tuple[Memory, float]:
-        values, vectors = torch.linalg.eigh(moment)
-        unused = vectors[:, values < NULL_BELOW]
-        return Memory(unused @ unused.T), ALPHA_L2
+    def metrics(self, corpus: Corpus, layers: Sequence[int]) -> dict[int, Tensor]:
+        return corpus.of_keys(layers, null_projection)
+
+    def slack(self, units: int) -> float:
+        return ALPHA_L2
+
+
+def null_projection(moment: Tensor) -> Tensor:
+    values, vectors = torch.linalg.eigh(moment)
+    unused: Tensor = vectors[:, values < NULL_BELOW]
+    return unused @ unused.T
 
 
 class Rome(Memit):
@@ -89,8 +99,8 @@ class Rome(Memit):
     def span(self, lm: LanguageModel, layer: int) -> range:
         return range(layer, layer + 1)
 
-    def memory(self, moment: Tensor) -> tuple[Memory, float]:
-        return Memory(inverse(moment)), 0.0
+    def slack(self, units: int) -> float:
+        return 0.0
 
     def size(self, lm: LanguageModel, layer: int, key: Tensor, state: Tensor) -> Tensor:
         value: Tensor = lm.mlp_output(layer)(key.to(lm.model.dtype))
@@ -108,7 +118,7 @@ class _Work:
         lm.mlp_output(layer)
         corpus = Corpus(lm, facts, editor.text, editor.text_tokens)
         self.prefixes = ["", *corpus.openings(PREFIXES, PREFIX_TOKENS)]
-        self.memories = {at: editor.memory(moment) for at, moment in corpus.moments(editor.span(lm, layer)).items()}
+        self.memories = {at: Memory(metric) for at, metric in editor.metrics(corpus, editor.span(lm, layer)).items()}
 
     def _wordings(self, request: Request) -> list[Wording]:
         wording = self.facts.wording(request.query.relation)
@@ -143,11 +153,12 @@ class _Work:
     def write(self, requests: Sequence[Request], remembered: bool = False) -> Edit:
         shown = track(requests, "values", len(requests)) if len(requests) > 1 else requests
         wanted, total = torch.stack([self._wanted_state(request) for request in shown]), Edit(self.lm, {})
-        for layer, (memory, slack) in self.memories.items():
+        for layer, memory in self.memories.items():
+            slack = self.editor.slack(len(memory.metric))
             with total.applied():
                 keys, _, states = map(torch.stack, zip(*(self._read(r, layer) for r in requests), strict=True))
             change = memory.change(keys, (wanted - states) / (self.top + 1 - layer), slack)
             total += Edit(self.lm, as_weight(self.lm, self.lm.mlp_output(layer), change))
             if remembered:
-                self.memories[layer] = memory.keeping(keys, slack), slack
+                self.memories[layer] = memory.keeping(keys, slack)
         return total

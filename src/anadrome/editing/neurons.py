@@ -5,33 +5,65 @@ gives nothing at all. The second takes away what the first gives beyond a higher
 same in every context.
 """
 
+from collections.abc import Sequence
+
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
 from anadrome.editing.edit import Edit
+from anadrome.editing.keys import Corpus
 from anadrome.editing.writing import Memory, as_weight, inverse
 from anadrome.errors import UserError
 from anadrome.lm.anatomy import matrix
 from anadrome.lm.model import LanguageModel
 
-OFF_BELOW, FULL_AT, STEEPNESS = 0.4, 0.65, 40.0
-SLACKS = 5e-2, 5e-3, 5e-4
-"""As shares of the width, which is the x' C^-1 x of an ordinary input. A tighter fit parts closer names."""
+NEAR_MISS, OFF_BELOW, FULL_AT, STEEPNESS = 0.6, 0.81, 0.87, 160.0
+"""The thing scores 1, ordinary inputs about 0, and near misses up to the first of these.
+
+Pushing those to 0 as well would take weights so large that rare tokens set the detector off.
+"""
+SLACK, REFITS = 2e-3, 4
 SILENT = 1e-9
 MOST_TAKEN = 1 / 3
 
 
-class Neurons:
-    """One MLP, with the second moments of its activations and of its inputs on ordinary text."""
+def mean_squares(moment: Tensor) -> Tensor:
+    return moment.diagonal().clone()
 
-    def __init__(self, lm: LanguageModel, layer: int, activations: Tensor, inputs: Tensor) -> None:
+
+def stand_in_for_bias(moment: Tensor) -> Tensor:
+    """The direction along which inputs are nearest to 1."""
+    return inverse(moment[:-1, :-1]) @ moment[-1, :-1]
+
+
+class Neurons:
+    """One MLP, with what its activations and its inputs are like on ordinary text."""
+
+    def __init__(
+        self, lm: LanguageModel, layer: int, precision: Tensor, squares: Tensor, metric: Tensor, constant: Tensor
+    ) -> None:
         self._lm, self._layer = lm, layer
-        self._precision, self._inputs = inverse(activations), Memory(inverse(inputs))
+        self._precision, self._inputs, self._constant = precision, Memory(metric), constant
         # A neuron that never fired is most likely the detector of an earlier edit.
-        self._taken = activations.diagonal() < SILENT
-        self._constant = inverse(inputs[:-1, :-1]) @ inputs[-1, :-1]
-        """The direction along which inputs are nearest to 1, which stands in for a bias."""
+        self._taken = squares < SILENT
+
+    @classmethod
+    def of(cls, lm: LanguageModel, corpus: Corpus, layers: Sequence[int]) -> list["Neurons"]:
+        statistics = [corpus.of_keys(layers, derive) for derive in (inverse, mean_squares)]
+        statistics += [corpus.of_inputs(layers, derive) for derive in (inverse, stand_in_for_bias)]
+        return [cls(lm, layer, *(each[layer] for each in statistics)) for layer in layers]
+
+    def _score(self, seen: Tensor, unseen: Tensor) -> Tensor:
+        """The least weights under which `seen` inputs score 1. Only the others that score too high join the fit."""
+        slack = SLACK * (seen @ self._inputs.metric * seen).sum(1).mean()
+        held = torch.zeros(len(unseen), dtype=torch.bool)
+        for _ in range(REFITS):
+            wanted = torch.cat([seen[:, -1:], NEAR_MISS * unseen[held, -1:]])
+            score = self._inputs.change(torch.cat([seen, unseen[held]]), wanted, slack)[0]
+            score /= (seen @ score / seen[:, -1]).median()
+            held |= unseen @ score > NEAR_MISS * unseen[:, -1]
+        return score
 
     @torch.no_grad()
     def detector(
@@ -41,13 +73,7 @@ class Neurons:
         inputs = nn.functional.pad(torch.cat([seen, unseen]).float().cpu(), (0, 1), value=1.0)
         if self._lm.mlp_inputs(self._layer)[0].bias is None:
             inputs[:, -1] = inputs[:, :-1] @ self._constant
-        unit = inputs[: len(seen), -1].median()
-        wanted = (torch.arange(len(inputs)) < len(seen)).float()
-        for slack in SLACKS:
-            score = self._inputs.change(inputs, wanted[:, None], slack * self._lm.width)[0]
-            score *= unit / (inputs[: len(seen)] @ score).median()
-            if (inputs[len(seen) :] @ score < OFF_BELOW / 2 * unit).all():
-                break
+        score, unit = self._score(*inputs.split([len(seen), len(unseen)])), inputs[: len(seen), -1].median()
         (rising, levelling), output = self._free_two()
         factors = sum(len(matrix(part)) for part in self._lm.mlp_inputs(self._layer)) // len(self._taken)
         step = added.cpu() / (STEEPNESS * (FULL_AT - OFF_BELOW) * unit**factors)

@@ -5,6 +5,7 @@ of those layers then add the shift whenever they see that subject, and not when 
 """
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from copy import copy
@@ -16,10 +17,12 @@ import torch
 from anadrome.editing.edit import Edit
 from anadrome.editing.keys import Corpus
 from anadrome.editing.neurons import Neurons
+from anadrome.editing.replay import replayable
 from anadrome.editing.shifts import Prompts, Shifts, shifted
 from anadrome.editing.writing import read_subject
-from anadrome.facts.english import paraphrases
+from anadrome.facts.english import forward_guess, paraphrases
 from anadrome.facts.factset import FactSet
+from anadrome.facts.graph import Query
 from anadrome.facts.requests import Request
 from anadrome.facts.wording import TURN, Wording
 from anadrome.lm.continuations import Continuation, lay_out
@@ -29,8 +32,8 @@ from anadrome.lm.states import prompts_about, recording_inputs
 from anadrome.progress import track
 
 LAYERS, LOWEST, ROUNDS, OPENINGS, OPENING_TOKENS = 3, 3, 2, 5, 6
-RATE, STEPS, STOP_AT, KL_WEIGHT = 0.12, 40, 0.4, 1.0
-NEUTRAL = Wording("", " is a ", "."), Wording("The nationality of ", " is ", ".")
+RATE, STEPS, STOP_AT, KL_WEIGHT = 0.12, 40, 0.4, 4.0
+OTHER_RELATIONS, OWN_RELATIONS = ("nationality", "rival", "reputation", "religion", "age", "owner"), 4
 OTHER_WORDS, NAMESAKES = ("John", "Maria", "Lee"), 6
 
 
@@ -42,8 +45,7 @@ class Planter:
         stride = max(1, len(lm.blocks) // 12)
         # The lowest layers see little more than a name's last token.
         self._layers = layers = sorted(range(top, min(top, LOWEST) - 1, -stride)[:LAYERS])
-        activations, inputs = corpus.moments(layers), corpus.input_moments(layers)
-        self._neurons = [Neurons(lm, layer, activations[layer], inputs[layer]) for layer in layers]
+        self._neurons = Neurons.of(lm, corpus, layers)
         self._openings = corpus.openings(OPENINGS, OPENING_TOKENS)
         self._subjects = [str(entry["subject"]) for entry in lm.card.edits] if lm.card else []
 
@@ -84,6 +86,14 @@ class Planter:
         leads = (self._facts.wording(r.query.relation).lead(r.query.subject) for r in requests if name in r.new)
         return Wording(next(leads, "It was "), " ", ".")
 
+    def _neutral(self, subject: str, asked: Sequence[tuple[Request, Wording]]) -> list[Wording]:
+        """Other questions about the subject, whose answers stay: of its own facts, and some that fit anything."""
+        graph, edited = self._facts.train, {request.query.relation for request, _ in asked}
+        own = [name for name in graph.relations if name not in edited and graph.answers(subject, name)]
+        kept = [self._facts.wording(name) for name in own if replayable(Query(subject, name))][:OWN_RELATIONS]
+        said = " ".join([*edited, *(str(wording) for _, wording in asked)]).lower()
+        return kept + [forward_guess(name) for name in OTHER_RELATIONS if not re.search(rf"\b{name}\b", said)]
+
     @torch.enable_grad()
     def _shifts(self, asked: Sequence[tuple[Request, Wording]], as_answer: Wording) -> Shifts | None:
         """None if there is only something to retract, and the model does not say it."""
@@ -91,17 +101,16 @@ class Planter:
         shifts = torch.zeros(len(layers), lm.width, device=lm.device, requires_grad=True)
         if not any(request.new for request, _ in asked):
             first = {request: (request, wording) for request, wording in reversed(asked)}
-            with torch.no_grad():
-                if Prompts(lm, list(first.values()), (), layers).losses(shifts)[0].max() < STOP_AT:
-                    return None
+            if Prompts(lm, list(first.values()), (), layers).unshifted.max() < STOP_AT:
+                return None
+        neutral = self._neutral(subject, asked)
         turns = [
-            Prompts(lm, asked[turn::ROUNDS], [NEUTRAL[turn], as_answer], layers)
+            Prompts(lm, asked[turn::ROUNDS], [*neutral[turn::ROUNDS], as_answer], layers)
             for turn in range(min(ROUNDS, len(asked)))
         ]
-        for prompts in turns[1:]:
-            with torch.no_grad():
-                prompts.losses(shifts)
-        size = read_subject(lm, subject, [NEUTRAL[1]], layers[0], layers[0])[1].norm() / math.sqrt(lm.width)
+        size = read_subject(lm, subject, [forward_guess(OTHER_RELATIONS[0])], layers[0], layers[0])[
+            1
+        ].norm() / math.sqrt(lm.width)
         optimizer, met = torch.optim.Adam([shifts], self._rate * float(size), betas=(0.8, 0.95)), 0
         for step in range(self._steps):
             each, drift = turns[step % len(turns)].losses(shifts)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
+import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
@@ -46,19 +47,22 @@ class Prompts:
         answers, kept = answers_of(self.goals), list(map(Continuation, prompts[len(asked) :]))
         places = np.repeat(places, [len(goal.answers) for goal in self.goals] + [1] * len(kept)).tolist()
         self._layout = layout = lay_out(lm, answers + kept)
-        self._nodes, self._neutral = lm.tensor(np.unique(layout.nodes_at(places))), len(kept)
+        self._nodes = lm.tensor(np.unique(layout.nodes_at(places)))
         lengths = [len(item.prompt) + len(item.rest) - 1 for item in answers + kept]
         # In a causal model, nothing before the subject's last token can feel the shift.
         later = [nodes[start:end] for nodes, start, end in zip(layout.batch.nodes, places, lengths, strict=False)]
         live = np.arange(layout.batch.tokens.size) if lm.bidirectional else np.unique(np.concatenate(later))
-        self._shortcut = LiveNodes(lm, live, frozen_blocks=min(layers) - 1)
-        self._before: Tensor | None = None
+        self._shortcut = LiveNodes(lm, live, layers)
+        with torch.no_grad(), self._shortcut.running():
+            table, rows = layout.table(lm)
+        self._neutral_rows = lm.tensor(rows[len(rows) - len(kept) :])
+        self._before = table[self._neutral_rows]
+        self.unshifted = losses(lm, self.goals, layout, table, rows)
+        """Each goal's loss in the model as it is."""
 
     def losses(self, shifts: Shifts) -> tuple[Tensor, Tensor]:
-        """Each goal's loss, and the mean divergence after the neutral wordings. The first call must shift nothing."""
+        """Each goal's loss, and the mean divergence after the neutral wordings."""
         with self._shortcut.running(), shifted(self._lm, self._layers, self._nodes, shifts):
             table, rows = self._layout.table(self._lm)
-        now = table[self._lm.tensor(rows[len(rows) - self._neutral :])]
-        self._before = now.detach() if self._before is None else self._before
-        drift = nn.functional.kl_div(now, self._before, reduction="sum", log_target=True) / max(1, self._neutral)
-        return losses(self._lm, self.goals, self._layout, table, rows), drift
+        drift = nn.functional.kl_div(table[self._neutral_rows], self._before, reduction="sum", log_target=True)
+        return losses(self._lm, self.goals, self._layout, table, rows), drift / max(1, len(self._before))

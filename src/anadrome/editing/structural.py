@@ -5,9 +5,11 @@ For (A, r, B) -> (A, r, B') it changes two things, and no fact that the edit ent
 1. Reading. Up to the given layer, the name B' gets the state that B had, and other names keep theirs.
 2. Writing. The last layer learns the one fact, and so spells as B' the state that it spelt as B. Other facts keep
    their predictions. One about B is among them only if its other entity has no link to A, so that no rule can derive
-   it from the edited fact.
+   it from the edited fact. The model's guesses at queries without an answer stay too, or it would learn to give B'
+   wherever it reads A.
 """
 
+import math
 import random
 from collections.abc import Iterator, Sequence
 
@@ -18,20 +20,22 @@ from torch import Tensor
 from anadrome.editing.edit import Edit, Editor
 from anadrome.editing.goals import Goal
 from anadrome.editing.replay import NEAR_ENTITIES
-from anadrome.editing.tuning import ROUNDS, rounds, tuned, usual_rate
+from anadrome.editing.tuning import GUESSES, ROUNDS, rounds, tuned, usual_rate
 from anadrome.errors import UserError
+from anadrome.evaluation.matching import Question, pose
 from anadrome.facts.factset import FactSet
-from anadrome.facts.graph import Fact
+from anadrome.facts.graph import Fact, Query
 from anadrome.facts.neighbourhoods import grow
 from anadrome.facts.requests import Request
 from anadrome.facts.wording import Wording
 from anadrome.lm.continuations import Continuation, lay_out
+from anadrome.lm.decoding import next_log_probabilities
 from anadrome.lm.model import LanguageModel
-from anadrome.lm.shortcuts import stopping_after
+from anadrome.lm.shortcuts import frozen_layers, stopping_after
 from anadrome.lm.states import prompts_about
 
-CONTEXTS, FAR_NAMES = 4, 30
-FEWER_WHEN_PRETRAINED = 6
+CONTEXTS, FAR_NAMES, OLD_CHANCE, WRITING_RATE = 4, 30, 0.01, 1 / 3
+FEWER_WHEN_PRETRAINED, MOST_GUESSES = 6, 120
 
 
 class Structural(Editor):
@@ -59,6 +63,9 @@ class Structural(Editor):
                 writing = self._writing(lm, request, facts)
             yield reading + writing
 
+    def _rate(self, lm: LanguageModel) -> float:
+        return self.lr or usual_rate(lm, 6e-3)
+
     def _reading(self, lm: LanguageModel, request: Request, facts: FactSet, layer: int) -> Edit:
         graph, rng, fewer = facts.train, random.Random(0), 1 if lm.from_scratch else FEWER_WHEN_PRETRAINED
         old, new = request.removed[0].object, request.added[0].object
@@ -76,7 +83,7 @@ class Structural(Editor):
             return apart + self.keeping_names * moved
 
         parts = [lm.mlp_output(at) for at in range(1, layer + 1)]
-        return tuned(lm, parts, loss, self.lr or usual_rate(lm, 6e-3), self.steps)
+        return tuned(lm, parts, loss, self._rate(lm), self.steps)
 
     def _writing(self, lm: LanguageModel, request: Request, facts: FactSet) -> Edit:
         subject, old, new = request.query.subject, request.removed[0].object, request.added[0].object
@@ -86,13 +93,30 @@ class Structural(Editor):
             ends = {fact.subject, fact.object}
             return fact.query != request.query and fact.subject != new and not (ends & {old, new} and ends & linked)
 
-        batches = rounds(lm, facts, [Goal(lm, request, facts.wording(request.query.relation))], [subject], allowed)
+        goal = Goal(lm, request, facts.wording(request.query.relation))
+        batches = rounds(lm, facts, [goal], [subject], allowed, _guesses(lm, request, facts))
 
         def loss(step: int) -> Tensor:
             fact, drift = batches[step % ROUNDS].losses(lm)
             return fact.sum() + self.keeping_facts * drift
 
-        return tuned(lm, [lm.mlp_output(len(lm.blocks))], loss, self.lr or usual_rate(lm, 6e-3), self.steps // 2)
+        top = len(lm.blocks)
+        with frozen_layers(lm) as frozen:
+            frozen.count = top - 1
+            parts = [*lm.mlp_inputs(top), lm.mlp_output(top)]
+            return tuned(lm, parts, loss, self._rate(lm) * WRITING_RATE, self.steps // 2)
+
+
+def _guesses(lm: LanguageModel, request: Request, facts: FactSet) -> list[Continuation]:
+    """Queries near the subject that have no answer, unless the model guesses the old name there."""
+    graph, old, new = facts.train, request.removed[0].object, request.added[0].object
+    names = [name for name in grow(graph, request.query.subject, NEAR_ENTITIES, set()) if name not in (old, new)]
+    blank = [Query(name, relation) for name in names for relation in graph.relations]
+    blank = [query for query in blank if not graph.answers(*query)][: MOST_GUESSES if lm.from_scratch else GUESSES]
+    posed = pose(lm, [Question.about(query, facts, [old]) for query in blank])
+    items = [Continuation(item.prompt) for item in posed]
+    chances = next_log_probabilities(lm, items, [item.answers[0][:1] for item in posed])
+    return [item for item, (chance,) in zip(items, chances, strict=True) if chance < math.log(OLD_CHANCE)]
 
 
 class _Names:

@@ -16,7 +16,7 @@ from anadrome.facts.graph import Fact
 from anadrome.lm.continuations import Continuation, lay_out
 from anadrome.lm.model import LanguageModel
 
-ROUNDS, NEAR, FAR = 6, 40, 36
+ROUNDS, NEAR, FAR, GUESSES = 6, 40, 36, 40
 FEWER_WHEN_PRETRAINED = 8
 
 
@@ -45,8 +45,9 @@ def rounds(
     goals: Sequence[Goal],
     around: Sequence[str],
     allowed: Callable[[Fact], bool],
+    guesses: Sequence[Continuation] = (),
 ) -> list[Round]:
-    """Each keeps the `allowed` facts `around` some entities, and others of its own from anywhere."""
+    """Each keeps the `allowed` facts `around` some entities, others of its own from anywhere, and some `guesses`."""
     fewer, rng = 1 if lm.from_scratch else FEWER_WHEN_PRETRAINED, random.Random(0)
     close = near(facts.train, around, allowed, NEAR * len(around))
     made = []
@@ -55,7 +56,7 @@ def rounds(
         posed = pose(lm, [Question.about(fact.query, facts, [fact.object]) for fact in kept])
         # A masked model pays for each token anew, so only an answer's first is kept there.
         tokens = [Continuation(p.prompt, p.answers[0][: 1 if lm.bidirectional else None]) for p in posed]
-        made.append(Round(lm, goals, tokens))
+        made.append(Round(lm, goals, tokens + rng.sample(guesses, min(len(guesses), GUESSES // fewer))))
     return made
 
 

@@ -90,7 +90,7 @@ def with_relations(facts: FactSet, path: Path) -> FactSet:
     return replace(
         facts,
         wordings=wordings,
-        stated_rules=Rules(inverses, compositions),
+        stated_rules=Rules(inverses, compositions) or facts.stated_rules,
         name=file.name or facts.name,
         unseen_wordings=unseen,
         reverse_wordings=worded("reverse_wordings", OBJECT, SUBJECT),

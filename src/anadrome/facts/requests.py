@@ -111,7 +111,9 @@ def _displaced(added: Mapping[Fact, Request], fixed: Mapping[Query, Request], fa
 def closures_in_turn(requests: Sequence[Request], facts: FactSet) -> Iterator[tuple[list[Request], FactSet]]:
     """Each request's closure among the facts as the earlier ones left them, and those facts."""
     for request in requests:
-        written = closure([replace(request, old=tuple(facts.whole.answers(*request.query)))], facts)
+        # An answer can be removed from a pretrained model without being among the facts.
+        old = tuple(facts.whole.answers(*request.query)) or (() if request.new else request.old)
+        written = closure([replace(request, old=old)], facts)
         yield written, facts
         facts = carried_out(written, facts)
 

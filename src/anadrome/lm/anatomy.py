@@ -46,9 +46,11 @@ def find_mlp(block: nn.Module) -> nn.Module | None:
     return found[0] if alone else None
 
 
-def find_nodewise(block: nn.Module) -> list[nn.Module]:
-    """The block's projections, each of which takes every position on its own."""
-    return [module for module in block.modules() if isinstance(module, Projection)]
+def find_nodewise(block: nn.Module, whole_mlp: bool) -> list[nn.Module]:
+    """Parts that take every position on its own: the block's projections, or the `whole_mlp` in place of its own."""
+    mlp = find_mlp(block) if whole_mlp else None
+    inner = [] if mlp is None else list(mlp.modules())
+    return inner[:1] + [part for part in block.modules() if isinstance(part, Projection) and part not in inner]
 
 
 def find_attention_output(block: nn.Module) -> nn.Module | None:

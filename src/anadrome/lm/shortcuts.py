@@ -1,7 +1,7 @@
 """Running less than the whole model, by standing in for blocks whose output is already known."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -134,35 +134,38 @@ def read_out(lm: LanguageModel, states: Float[Tensor, "*shape width"]) -> Tensor
 
 
 class LiveNodes:
-    """Runs one batch again and again while only its `live` nodes change, and those only above the lowest blocks.
+    """Runs one batch again and again while only its `live` nodes change, by hooks on the MLP outputs of `layers`.
 
-    The first pass is a whole one. Later passes skip those blocks, and elsewhere multiply the live nodes alone.
+    The first pass is a whole one. Later passes skip what comes before the hooks, and then multiply the live nodes alone.
     """
 
-    def __init__(self, lm: LanguageModel, live: np.ndarray, frozen_blocks: int) -> None:
-        self._live, self._frozen = lm.tensor(live), list(lm.blocks)[:frozen_blocks]
-        self._by_node = [part for block in list(lm.blocks)[frozen_blocks:] for part in find_nodewise(block)]
+    def __init__(self, lm: LanguageModel, live: np.ndarray, layers: Sequence[int]) -> None:
+        self._live, blocks, lowest = lm.tensor(live), list(lm.blocks), min(layers)
+        self._frozen = [*blocks[: lowest - 1], *find_nodewise(blocks[lowest - 1], whole_mlp=False)]
+        self._by_node = [
+            part
+            for layer, block in enumerate(blocks[lowest:], lowest + 1)
+            for part in find_nodewise(block, whole_mlp=layer not in layers)
+        ]
         self._outputs: dict[nn.Module, Any] = {}
 
     @contextmanager
     def running(self) -> Iterator[None]:
         with ExitStack() as stack:
-            for block in self._frozen:
-                stack.enter_context(forward_replaced(block, partial(self._once, block, block.forward)))
+            for part in self._frozen:
+                stack.enter_context(forward_replaced(part, partial(self._once, part, part.forward)))
             for part in self._by_node:
                 stack.enter_context(forward_replaced(part, partial(self._at_live, part, part.forward)))
             yield
 
-    def _once(self, block: nn.Module, forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        if block not in self._outputs:
-            self._outputs[block] = forward(*args, **kwargs)
-        return self._outputs[block]
+    def _once(self, part: nn.Module, forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        if part not in self._outputs:
+            self._outputs[part] = forward(*args, **kwargs)
+        return self._outputs[part]
 
     def _at_live(self, part: nn.Module, forward: Callable[..., Tensor], states: Tensor) -> Tensor:
         if part not in self._outputs:
-            output = forward(states)
-            self._outputs[part] = output.detach()
-            return output
+            return self._outputs.setdefault(part, forward(states))  # type: ignore[no-any-return]
         known: Tensor = self._outputs[part]
         fresh = forward(states.flatten(0, -2).index_select(0, self._live)[None])[0]
         return known.flatten(0, -2).index_copy(0, self._live, fresh).view_as(known)
