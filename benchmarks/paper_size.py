@@ -4,8 +4,6 @@ Times one model of Kim et al.'s size through a few training steps, every probe a
 The model is all but untrained, so its scores mean nothing. It downloads the GPT-NeoX tokenizer.
 """
 
-import resource
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +16,7 @@ from anadrome.probing.run import choose_probes, run_probes
 from anadrome.studies.grid import spread
 from anadrome.studies.presets import bilinear_paper
 from anadrome.training.run import Run
+from benchmarks.side import peak_gb
 
 STEPS, ROWS = 3, 1
 
@@ -26,8 +25,7 @@ STEPS, ROWS = 3, 1
 def timed(name: str) -> Iterator[None]:
     started = time.perf_counter()
     yield
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
-    print(f"{name}: {time.perf_counter() - started:.0f} s, peak memory so far {peak:.1f} GB", flush=True)
+    print(f"{name}: {time.perf_counter() - started:.0f} s, peak memory so far {peak_gb():.1f} GB", flush=True)
 
 
 def main(*, probes: bool = True, edits: bool = True) -> None:

@@ -67,11 +67,11 @@ def study(
     """Train and audit a grid of models, and write one report.
 
     Args:
-        preset: quick, tiny, showdown, bilinear-paper, simple-reversal, masking-sweep, illusion, illusion-paper, or a
-            TOML file.
+        preset: quick, tiny, showdown, showdown-pretrained, bilinear-paper, simple-reversal, masking-sweep, illusion,
+            illusion-paper, or a TOML file.
         out: By default runs/ and the study's name. Finished runs in it are skipped.
         seed: The seed of the facts and of training, in place of the study's own.
-        workers: Runs at a time. By default one for each core or GPU.
+        workers: Runs at a time. By default one for each core or GPU, or up to four small ones for each GPU.
         slurm: Submit the runs to Slurm.
         dry_run: Print the runs with their parameters, tokens, memory and time, and train nothing.
         add_facts: A file or folder on which to repeat the runs. The options under Facts say how it is read.

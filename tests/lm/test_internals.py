@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 import torch
@@ -73,6 +75,16 @@ def test_blocked_attention_equals_the_fused_one_but_for_dropout():
     torch.testing.assert_close(attention(torch.nn.Module(), query, key, value, None, 1e-12)[0], wanted)
     draws = torch.stack([attention(torch.nn.Module(), query, key, value, None, 0.3)[0] for _ in range(200)])
     assert (draws[0] - wanted).abs().mean() > 8 * (draws.mean(0) - wanted).abs().mean()
+
+
+@pytest.mark.parametrize("architecture", ["gpt_neox", "gpt2", "llama"])
+def test_an_accelerated_model_has_the_same_logits_and_gradients(random_lm, architecture):
+    lm, found = random_lm(architecture), []
+    for context in (accelerated(lm, compiled=False), nullcontext()):
+        with context:
+            logits = lm.model(torch.tensor([TOKENS, TOKENS[::-1]])).logits
+            found.append((logits, *torch.autograd.grad(logits.square().mean(), list(lm.model.parameters()))))
+    torch.testing.assert_close(*found, atol=1e-5, rtol=1e-4)
 
 
 def test_cheap_dropout_has_the_right_rate_and_is_removed_afterwards(random_lm):

@@ -13,6 +13,7 @@ SEQUENCES = st.lists(st.lists(st.integers(5, 8), min_size=1, max_size=6), min_si
 def test_each_node_sees_exactly_its_own_sequence(sequences, causal, length, owned):
     owners = np.arange(len(sequences)) // 4 if owned else None
     batch = pack(padded(sequences), causal, owners, length)
+    length = batch.tokens.shape[1]
     for index, (sequence, nodes) in enumerate(zip(sequences, batch.nodes, strict=True)):
         nodes = nodes[: len(sequence)]
         assert batch.tokens.ravel()[nodes].tolist() == sequence

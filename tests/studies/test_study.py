@@ -13,6 +13,7 @@ from anadrome.reporting.folder import read_results
 from anadrome.results import GENERALISATION, Score
 from anadrome.settings import DataSettings
 from anadrome.studies.grid import read_study, spread, with_facts
+from anadrome.studies.local import count_workers
 from anadrome.studies.presets import PRESETS
 from anadrome.studies.regression import regress
 from anadrome.studies.standings import gather
@@ -165,3 +166,13 @@ def test_a_standing_is_the_mean_over_seeds_with_their_spread(trained):
     (standing,) = gather("study", [run(0.4), run(0.5), run(0.6)]).standings
     assert (standing.seeds, standing.edit_carries.count) == (3, 30)
     assert (standing.edit_carries.value, standing.edit_carries.high) == pytest.approx((0.5, 0.748), abs=1e-3)
+
+
+@pytest.mark.parametrize(("width", "workers"), [(64, 8), (512, 2)])
+def test_only_small_models_share_a_gpu(monkeypatch, width, workers):
+    tiny = PRESETS["tiny"]()
+    runs = spread(replace(tiny, train=replace(tiny.train, width=width), grid={"seed": list(range(20))}))
+    monkeypatch.setattr("joblib.cpu_count", lambda **_: 16)
+    monkeypatch.setattr("torch.accelerator.is_available", lambda: True)
+    monkeypatch.setattr("torch.accelerator.device_count", lambda: 2)
+    assert count_workers(runs, None) == workers

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import anadrome
 from anadrome import Fact, FactSet, Graph
@@ -123,3 +124,23 @@ def test_a_disguise_swaps_whole_names_of_any_length_and_nothing_else(random_lm):
         assert lm.decode(tokens[tokens >= 0].tolist()).endswith(f"the {name} r x y.") and (own or name == fact.subject)
         assert lm.decode(tokens[slice(*answer)].tolist()) == "x y"
     assert sorted(worn.values()) == sorted(worn) and any(name != other for name, other in worn.items())
+
+
+@pytest.mark.parametrize("name", OBJECTIVES)
+def test_no_step_needs_a_value_from_the_device(facts, name):
+    """On a GPU, each such operation would make the host wait."""
+    waits = []
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, arguments=(), options=None):
+            masks = operation is torch.ops.aten.index.Tensor and any(i.dtype == torch.bool for i in arguments[1])
+            shaped = torch.Tag.dynamic_output_shape in operation.tags and operation is not torch.ops.aten.index.Tensor
+            waits.extend([operation] * (masks or shaped or torch.Tag.data_dependent_output in operation.tags))
+            return operation(*arguments, **(options or {}))
+
+    loop = Run(facts, OBJECTIVES[name](), TrainSettings(steps=10, batch=40)).loop()
+    with Watch():
+        loss = loop.step(9)
+        assert not waits
+        loss.item()
+    assert waits

@@ -12,6 +12,7 @@ from anadrome.evaluation.intervals import score
 from anadrome.evaluation.provenance import is_foreign
 from anadrome.facts.english import REVERSED
 from anadrome.facts.factset import FactSet
+from anadrome.lm.acceleration import accelerated
 from anadrome.lm.model import LanguageModel
 from anadrome.lm.shortcuts import frozen_layers
 from anadrome.probing.run import best_bilinear
@@ -61,7 +62,7 @@ def run_trials(
     after: dict[int, list[Marks]] = {layer: [] for layer in layers}
     probed: dict[int, list[float]] = {layer: [] for layer in layers}
     scoring = 0.0
-    with lm.evaluating():
+    with lm.evaluating(), accelerated(lm, compiled=False):
         cases = [Consequences(lm, request, facts, settings.edit_seed, editor) for request in requests]
         before = [case.marks(lm) for case in cases]
         intact = best_bilinear(lm, facts, probing) if settings.probe_edits else None

@@ -21,7 +21,7 @@ from anadrome.results import ALL, EXACT_MATCH, TRAINED_DIRECTION, UNSEEN, WRONG_
 from anadrome.settings import EvalSettings
 
 SAMPLES = 4
-RANKING_BUDGET = 2e12
+RANKING_BUDGET, LEAST_RANKED = 2e12, 10
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,9 @@ def evaluate(lm: LanguageModel, facts: FactSet, settings: EvalSettings) -> Evalu
     samples: list[Sample] = []
     answered: dict[Query, str | None] = {}
     foreign = is_foreign(lm, facts)
+    # A model with a mask for each token would be told each candidate's length.
+    wanted = 0 if lm.tries_lengths or facts.are_pairs else settings.ranked
+    ranked = min(wanted, _rankable(lm, facts))
     with lm.evaluating():
         exams = [Exam.set(lm, facts, split, settings.queries) for split in SPLITS if facts.split(split)]
         for exam in exams:
@@ -76,14 +79,14 @@ def evaluate(lm: LanguageModel, facts: FactSet, settings: EvalSettings) -> Evalu
             accuracies += _tally(reworded, reworded.mark(match(lm, reworded.posed)), UNSEEN, facts)
         if not facts.are_pairs:
             accuracies += _reversal_controls(lm, facts, exams[-1])
-            # A model with a mask for each token would be told each candidate's length.
-            accuracies += [] if lm.tries_lengths else _ranked(lm, facts, exams[-1].split, settings.ranked)
+            accuracies += _ranked(lm, facts, exams[-1].split, ranked)
     if settings.baselines and facts.test and not facts.are_pairs:
         for name, guesser in baselines(facts).items():
             accuracies += _tally(exams[-1], exams[-1].mark(guesser(exams[-1].queries)), name, facts)
     notes = [str(lm.card.forgetting)] if lm.card and lm.card.forgetting else []
     notes += ["What the model was trained on is not on record, so the splits are only those of the facts."] * foreign
     notes += [f"Each question follows up to {facts.shots.count} examples."] if facts.shots else []
+    notes += ["There are too many entities for this model to rank them by likelihood."] * (wanted > ranked == 0)
     found = survey(lm, facts, settings.queries, answered)
     return Evaluation(lm.name, accuracies, samples, notes, found.relations, found.one_way, found.reverse, found.known)
 
@@ -130,13 +133,16 @@ def _tally(exam: Exam, hits: Sequence[bool], measure: str, facts: FactSet) -> It
         )
 
 
+def _rankable(lm: LanguageModel, facts: FactSet) -> int:
+    """At worst every entity is scored for every fact, so large models and large graphs rank fewer, or none."""
+    affordable = int(RANKING_BUDGET / (max(lm.model.num_parameters(), 5e6) * len(facts.whole.entities)))
+    return affordable if affordable >= LEAST_RANKED else 0
+
+
 def _ranked(lm: LanguageModel, facts: FactSet, split: Split, limit: int) -> Iterator[Accuracy]:
-    # At worst every entity is scored for every fact, so large models and large graphs rank fewer.
     entities = len(facts.whole.entities)
-    affordable = int(RANKING_BUDGET / (max(lm.model.num_parameters(), 5e6) * entities))
-    stated = sorted(facts.split(split))
-    if count := min(limit, affordable, len(stated)):
-        asked = random.Random(0).sample(stated, count)
+    if count := min(limit, len(facts.split(split))):
+        asked = random.Random(0).sample(sorted(facts.split(split)), count)
         ranks = filtered_ranks(lm, asked, facts)
         rivals = [entities - len(facts.whole.answers(*fact.query)) + 1 for fact in asked]
         measures: dict[str, Callable[[float], float]] = {

@@ -22,15 +22,12 @@ def score(
     Where all values agree, the data say nothing about how alike a cluster's items are, so each cluster counts once.
     """
     scores = np.asarray(values, dtype=float)
-    numbers: dict[Hashable, int] = {}
-    groups = np.array([numbers.setdefault(cluster, len(numbers)) for cluster in clusters])
     count, mean = len(scores), float(np.average(scores, weights=weights))
     shares = np.full(count, 1 / count) if weights is None else weights / weights.sum()
-    size = float(len(numbers))
-    if len(numbers) > 1 and 0 < mean < 1:
-        variance = (np.bincount(groups, shares * (scores - mean)) ** 2).sum() * size / (size - 1)
-        few_clusters = (Z / stdtrit(size - 1, 0.975)) ** 2
-        size = float(np.clip(mean * (1 - mean) / max(variance, 1e-12) * few_clusters, 1, count))
+    size = float(len(set(clusters)))
+    if size > 1 and 0 < mean < 1:
+        margin = max(_margin(shares * (scores - mean), clusters), 1e-6)
+        size = float(np.clip(mean * (1 - mean) * (Z / margin) ** 2, 1, count))
     centre = (mean + Z**2 / (2 * size)) / (1 + Z**2 / size)
     half = Z * float(np.sqrt(mean * (1 - mean) / size + Z**2 / (4 * size**2))) / (1 + Z**2 / size)
     low, high = (0.0 if mean == 0 else centre - half), (1.0 if mean == 1 else centre + half)
@@ -40,12 +37,17 @@ def score(
 def mean(values: Sequence[float] | np.ndarray, clusters: Sequence[Hashable] | None = None) -> Mean:
     """The mean, with a t interval from the cluster-robust variance."""
     found = np.asarray(values, dtype=float)
-    numbers: dict[Hashable, int] = {}
-    groups = [numbers.setdefault(cluster, len(numbers)) for cluster in clusters or range(len(found))]
-    centre, size = float(found.mean()), max(2, len(numbers))
-    variance = (np.bincount(groups, (found - centre) / len(found)) ** 2).sum() * size / (size - 1)
-    half = float(stdtrit(size - 1, 0.975) * np.sqrt(variance))
+    centre = float(found.mean())
+    half = _margin((found - centre) / len(found), clusters or range(len(found)))
     return Mean(centre, centre - half, centre + half, len(found))
+
+
+def _margin(deviations: np.ndarray, clusters: Sequence[Hashable]) -> float:
+    """Half of the t interval of a mean, from each item's weighted deviation and the cluster-robust variance."""
+    numbers: dict[Hashable, int] = {}
+    totals = np.bincount([numbers.setdefault(cluster, len(numbers)) for cluster in clusters], deviations)
+    size = max(2, len(numbers))
+    return float(stdtrit(size - 1, 0.975) * np.sqrt((totals**2).sum() * size / (size - 1)))
 
 
 def ratio(above: np.ndarray, below: np.ndarray, clusters: Sequence[Hashable]) -> Mean:

@@ -8,7 +8,7 @@ from itertools import compress
 from anadrome.facts.factset import FactSet
 from anadrome.facts.graph import Query
 from anadrome.facts.wording import Wording
-from anadrome.lm.decoding import greedy
+from anadrome.lm.decoding import MAX_DRAFTS, greedy
 from anadrome.lm.filling import could_fill, fillings, lengths_to_try
 from anadrome.lm.model import LanguageModel, Tokens, shared_length
 
@@ -75,7 +75,7 @@ def pose(lm: LanguageModel, questions: Sequence[Question], ended: bool = False) 
     return posed
 
 
-def match(lm: LanguageModel, posed: Sequence[Posed], likely: int | None = None) -> list[str | None]:
+def match(lm: LanguageModel, posed: Sequence[Posed], likely: int = MAX_DRAFTS) -> list[str | None]:
     """The answer that the model gives to each question, or None. Decoding stops once no answer is possible.
 
     It is faster to say so if only the first few answers of each are `likely`.
@@ -89,8 +89,8 @@ def match(lm: LanguageModel, posed: Sequence[Posed], likely: int | None = None) 
             for judge, can in zip(judges, possible, strict=True)
         ]
     # An answer without an ending needs one token more, to show that the word has ended.
-    drafts = [[tokens + (0,) * (not item.closed) for tokens in item.answers[:likely]] for item in posed]
-    generated = greedy(lm, [item.prompt for item in posed], drafts, lambda index, tokens: judges[index].settled(tokens))
+    drafts = [[tokens + (0,) * (not item.closed) for tokens in item.answers] for item in posed]
+    generated = greedy(lm, [p.prompt for p in posed], drafts, lambda index, said: judges[index].settled(said), likely)
     return [judge.verdict(tokens) for judge, tokens in zip(judges, generated, strict=True)]
 
 
@@ -137,8 +137,9 @@ class _Judge:
     def settled(self, tokens: Tokens) -> bool:
         if self.posed.closed and tokens in self.posed.answers:
             return True
-        if any(answer[: len(tokens)] == tokens for answer in self.posed.answers):
-            return False
+        for answer in self.posed.answers:
+            if answer[: len(tokens)] == tokens:
+                return False
         if len(tokens) > 4 * max(map(len, self.posed.question.answers)) + SPARE_TOKENS:
             return True
         said = self.lm.decode(self.posed.prompt + tokens)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
+from anadrome.bulk import in_bulk
 from anadrome.errors import UserError
 from anadrome.facts.graph import Fact, Graph, Query
 from anadrome.facts.neighbourhoods import clusters
@@ -142,5 +143,6 @@ class FactSet:
     def state(self, fact: Fact) -> Text:
         return self.wording(fact.relation).state(fact)
 
+    @in_bulk()
     def training_texts(self) -> list[Text]:
         return [wording.state(fact) for fact in self.train for wording in self.wordings[fact.relation]]

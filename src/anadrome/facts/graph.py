@@ -1,9 +1,11 @@
 """Facts as a graph. `Fact(s, r, o)` reads "the r of s is o", and a query `(s, r)` may have several answers."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
+
+from anadrome.bulk import in_bulk
 
 
 class Query(NamedTuple):
@@ -19,6 +21,12 @@ class Fact(NamedTuple):
     @property
     def query(self) -> Query:
         return Query(self.subject, self.relation)
+
+
+def endings(name: str) -> list[str]:
+    """A name's last words, from all of them to none."""
+    words = name.split()
+    return [" ".join(words[start:]) for start in range(len(words) + 1)]
 
 
 class Graph:
@@ -65,6 +73,7 @@ class Graph:
         return dict(facts)
 
     @cached_property
+    @in_bulk()
     def queries(self) -> dict[Query, list[str]]:
         """The answers to each query."""
         answers = defaultdict(list)
@@ -83,6 +92,7 @@ class Graph:
         return {name: sorted({fact.object for fact in facts}) for name, facts in self.by_relation.items()}
 
     @cached_property
+    @in_bulk()
     def touching(self) -> dict[str, list[Fact]]:
         """The facts that mention each entity."""
         facts = defaultdict(list)
@@ -93,6 +103,7 @@ class Graph:
         return dict(facts)
 
     @cached_property
+    @in_bulk()
     def neighbours(self) -> dict[str, list[str]]:
         """Sorted, so that a region is the same whatever the order of the facts."""
         return {
@@ -101,19 +112,39 @@ class Graph:
         }
 
     @cached_property
-    def _links(self) -> dict[tuple[str, str], list[str]]:
+    def commonest(self) -> dict[str, str]:
+        """Each relation's commonest answer, and among equals the first in the alphabet."""
+        counts = {name: Counter(fact.object for fact in facts) for name, facts in self.by_relation.items()}
+        return {name: max(self.objects[name], key=count.__getitem__) for name, count in counts.items()}
+
+    @cached_property
+    @in_bulk()
+    def objects_by_ending(self) -> dict[str, dict[str, set[str]]]:
+        """Each relation's answers, under each of their `endings`."""
+        pools: dict[str, dict[str, set[str]]] = {relation: defaultdict(set) for relation in self.relations}
+        for relation, names in self.objects.items():
+            for name in names:
+                for ending in endings(name):
+                    pools[relation][ending].add(name)
+        return {relation: dict(pool) for relation, pool in pools.items()}
+
+    @cached_property
+    @in_bulk()
+    def _links(self) -> dict[tuple[str, ...], list[Fact]]:
         links = defaultdict(list)
-        for subject, relation, object_ in self:
-            links[subject, object_].append(relation)
+        for fact in self:
+            links[fact[::2]].append(fact)
         return dict(links)
 
     def answers(self, subject: str, relation: str) -> Sequence[str]:
-        return self.queries.get(Query(subject, relation), ())
+        return self.queries.get((subject, relation), ())  # type: ignore[call-overload,no-any-return]
+
+    def between(self, subject: str, object_: str) -> Sequence[Fact]:
+        return self._links.get((subject, object_), ())
 
     def reverses(self, fact: Fact) -> list[Fact]:
         """The other facts that lead from the object of `fact` back to its subject."""
-        back = (Fact(fact.object, name, fact.subject) for name in self._links.get((fact.object, fact.subject), ()))
-        return [other for other in back if other != fact]
+        return [other for other in self.between(fact.object, fact.subject) if other != fact]
 
     def among(self, entities: Iterable[str]) -> "Graph":
         kept = set(entities)

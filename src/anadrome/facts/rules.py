@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from anadrome.bulk import in_bulk
 from anadrome.errors import UserError
 from anadrome.facts.graph import Fact, Graph
 
@@ -64,6 +65,7 @@ class Rules:
         )
 
 
+@in_bulk()
 def find_rules(graph: Graph) -> Rules:
     """The rules that hold in `graph`, judged on a seeded sample of its facts where it is large."""
     sample = random.Random(0).sample(sorted(graph), min(len(graph), MINED_FACTS))
@@ -99,7 +101,7 @@ def _compositions(graph: Graph, sample: list[Fact]) -> Iterator[Composition]:
             if source == middle and object_ != subject:
                 paths += 1
                 starts.setdefault((first, second), Counter())[subject] += 1
-                holds.update((first, second, f.relation) for f in graph.reverses(Fact(object_, "", subject)))
+                holds.update((first, second, f.relation) for f in graph.between(subject, object_))
         if paths > MINED_PATHS:
             break
     for (first, second, relation), support in sorted(holds.items()):

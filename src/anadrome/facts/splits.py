@@ -4,6 +4,7 @@ import random
 from collections.abc import Collection
 from dataclasses import replace
 
+from anadrome.bulk import in_bulk
 from anadrome.errors import UserError, unknown
 from anadrome.facts.factset import SPLITS, FactSet
 from anadrome.facts.graph import Fact, Graph, Query
@@ -12,6 +13,7 @@ from anadrome.facts.neighbourhoods import components, grow
 VALID_SHARE = 0.25
 
 
+@in_bulk()
 def hold_out(facts: FactSet, share: float, seed: int = 0, relations: Collection[str] = ()) -> FactSet:
     """Withhold `share` of the training queries, each one whole, and each with all its reverses left in training."""
     graph, rng = facts.train, random.Random(seed)

@@ -5,12 +5,15 @@ import io
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import chain, islice
+from operator import itemgetter
 from pathlib import Path
 
 import clevercsv
 from bs4.dammit import UnicodeDammit
 
+from anadrome.bulk import in_bulk
 from anadrome.errors import UserError
 from anadrome.facts.graph import Fact, Graph
 
@@ -45,9 +48,11 @@ def read_table(path: Path, columns: str | None = None) -> Graph:
     return facts_of(_rows(path), str(path), columns)
 
 
+@in_bulk()
 def read_own_table(path: Path) -> Graph:
     """A file from `write_table`, in which no row is a header or a comment whatever it says."""
-    return Graph(Fact(*map(clean, cells)) for _, cells in _rows(path))
+    cleaned = cache(clean)
+    return Graph(Fact(*map(cleaned, cells)) for _, cells in _rows(path))
 
 
 def write_table(graph: Graph) -> str:
@@ -80,28 +85,30 @@ def _unquote(cell: str) -> str:
     return match[1].replace('""', '"') if (match := QUOTED.fullmatch(cell)) else cell
 
 
+@in_bulk()
 def facts_of(rows: Iterable[Row], source: str, columns: str | None = None) -> Graph:
     """The facts in numbered rows of cells."""
-    cleaned = ((number, list(map(clean, cells))) for number, cells in rows)
-    filled = ((number, cells) for number, cells in cleaned if any(cells))
+    # A name stands in many rows, which then share one string.
+    cleaned = cache(clean)
+    filled = ((number, cells) for number, row in rows if any(cells := list(map(cleaned, row))))
     top = list(islice(filled, TITLE_ROWS))
     header, order, width = _layout([cells for _, cells in top], source, columns)
-    facts = []
+    facts, last, pick = [], max(order), itemgetter(*order)
     for number, cells in chain(top[0 if header is None else header + 1 :], filled):
         if cells[0].startswith("#") and not any(cells[1:]):
             continue
-        if len(cells) <= max(order) or any(cells[width:]):
+        if len(cells) <= last or any(cells[width:]):
             raise UserError(
                 f"{source}, line {number}: expected {width} columns and found {len(cells)}. Separate subject, "
                 "relation and object by tabs or commas, quote names that hold the separator, and name any other "
                 "columns in a header or with --columns."
             )
-        fact = Fact(cells[order[0]], cells[order[1]], cells[order[2]])
+        fact = Fact._make(pick(cells))
         if not all(fact):
             raise UserError(f"{source}, line {number}: the {Fact._fields[fact.index('')]} is empty. Fill or delete it.")
         if max(map(len, fact)) > MAX_NAME:
             raise UserError(f"{source}, line {number}: a name is over the limit of {MAX_NAME:,} characters.")
-        if any("\0" in name for name in fact):
+        if "\0" in "".join(fact):
             raise UserError(f"{source}, line {number}: a name holds a NUL character. Delete that character.")
         if header is None or cells != top[header][1]:
             facts.append(fact)

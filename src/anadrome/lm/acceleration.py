@@ -1,16 +1,20 @@
-"""Faster training of an unchanged model: cheap dropout, attention that keeps it cheap, and compiled blocks."""
+"""Faster passes through an unchanged model: cheap dropout, attention that keeps it cheap, and fewer operations."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache, partial
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
 from transformers import AttentionInterface, AttentionMaskInterface
+from transformers.activations import NewGELUActivation
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
+from transformers.models.gpt_neox import modeling_gpt_neox
 
+from anadrome.lm.devices import keeping_all_memory
 from anadrome.lm.model import LanguageModel
 from anadrome.progress import say
 
@@ -36,6 +40,20 @@ def _keep(rate: float, shape: torch.Size) -> Tensor:
 
 def _dropout(module: nn.Dropout, values: Tensor) -> Tensor:
     return values * _keep(module.p, values.shape) if module.training and module.p else values
+
+
+@lru_cache
+def _quarter_turn(size: int, rotated: int) -> Tensor:
+    """`rotate_half` on the first `rotated` of `size` coordinates, as a matrix."""
+    return nn.functional.pad(modeling_gpt_neox.rotate_half(torch.eye(rotated)), (0, size - rotated) * 2)
+
+
+def _rotated(query: Tensor, key: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, ...]:
+    """GPT-NeoX's rotary embedding on whole heads. Cutting out its few coordinates is a twentieth of a small step."""
+    size, rotated = query.shape[-1], cos.shape[-1]
+    cos, sin = (nn.functional.pad(part[:, None], (0, size - rotated), value=1.0) for part in (cos, sin))
+    turn = _quarter_turn(size, rotated).to(query)
+    return tuple(torch.addcmul(heads * cos, heads @ turn, sin) for heads in (query.contiguous(), key.contiguous()))
 
 
 def attention(
@@ -94,9 +112,13 @@ def forward_replaced(module: nn.Module, forward: Callable[..., Any]) -> Iterator
 def accelerated(lm: LanguageModel, compiled: bool) -> Iterator[None]:
     with ExitStack() as stack:
         if lm.device.type == "cpu":
+            stack.enter_context(keeping_all_memory())
+            stack.enter_context(patch.object(modeling_gpt_neox, "apply_rotary_pos_emb", _rotated))
             for module in lm.model.modules():
                 if isinstance(module, nn.Dropout):
                     stack.enter_context(forward_replaced(module, partial(_dropout, module)))
+                elif isinstance(module, NewGELUActivation):
+                    stack.enter_context(forward_replaced(module, partial(nn.functional.gelu, approximate="tanh")))
             if lm.config._attn_implementation == "sdpa" and lm.model._supports_attention_backend:
                 stack.callback(lm.model.set_attn_implementation, "sdpa")
                 lm.model.set_attn_implementation(ATTENTION)

@@ -18,12 +18,16 @@ def greedy(
     prompts: Sequence[Tokens],
     drafts: Sequence[Sequence[Tokens]],
     finished: Callable[[int, Tokens], bool],
+    likely: int = MAX_DRAFTS,
 ) -> list[Tokens]:
-    """Continue each prompt until `finished(index, tokens)`. Drafts change the time taken and nothing else."""
+    """Continue each prompt until `finished(index, tokens)`. Drafts change the time taken and nothing else.
+
+    A pass checks the first `likely` drafts that still fit.
+    """
     generated: list[Tokens] = [()] * len(prompts)
     active = sorted(range(len(prompts)), key=prompts.__getitem__)
     while active:
-        guesses = [(index, rest) for index in active for rest in _rests(lm, drafts[index], generated[index])]
+        guesses = [(index, rest) for index in active for rest in _rests(lm, drafts[index], generated[index])[:likely]]
         items = [Continuation(prompts[index], rest, generated[index]) for index, rest in guesses]
         choices = iter([token for _, part in in_passes(lm, items) for token in likeliest(lm, *part.logits(lm))])
         following = {
@@ -53,7 +57,7 @@ def likeliest(lm: LanguageModel, logits: torch.Tensor, rows: np.ndarray) -> list
 def _rests(lm: LanguageModel, drafts: Sequence[Tokens], done: Tokens) -> list[Tokens]:
     """What is left of the drafts that still fit. A masked model pays for each token anew, so it takes none."""
     fitting = [draft[len(done) :] for draft in drafts if draft[: len(done)] == done and len(draft) > len(done)]
-    return fitting[:MAX_DRAFTS] if fitting and not lm.bidirectional else [(0,)]
+    return fitting if fitting and not lm.bidirectional else [(0,)]
 
 
 @torch.no_grad()

@@ -2,6 +2,8 @@
 
 import ctypes
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -11,7 +13,8 @@ import torch
 from anadrome.errors import UserError
 from anadrome.progress import say
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -3, -4
+USUALLY_KEPT, USUAL_MAPS = 512 * 2**20, 65_536
 SPREAD, FILLED_SHARE = "auto", 0.7
 
 
@@ -61,7 +64,20 @@ def require_memory(needed: int, device: torch.device) -> None:
 @cache
 def keep_freed_memory() -> None:
     """Stop glibc from returning each step's tensors to the system: faulting them in again is a quarter of a step."""
+    _tell_glibc({M_MMAP_THRESHOLD: 32 * 2**20, M_TRIM_THRESHOLD: USUALLY_KEPT})
+
+
+@contextmanager
+def keeping_all_memory() -> Iterator[None]:
+    """The same for tensors of any size, while a loop needs those sizes again at every step."""
+    _tell_glibc({M_MMAP_MAX: 0, M_TRIM_THRESHOLD: 2**31 - 1})
+    try:
+        yield
+    finally:
+        _tell_glibc({M_MMAP_MAX: USUAL_MAPS, M_TRIM_THRESHOLD: USUALLY_KEPT})
+
+
+def _tell_glibc(options: dict[int, int]) -> None:
     if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
-        libc.mallopt(M_TRIM_THRESHOLD, 512 * 2**20)
+        for option, value in options.items():
+            ctypes.CDLL(None).mallopt(option, value)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import takewhile
+from operator import eq
 from typing import Any
 
 import numpy as np
@@ -13,16 +13,18 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
+from anadrome.bulk import in_bulk
 from anadrome.errors import UserError
 from anadrome.facts.english import forward_guess
 from anadrome.facts.factset import FactSet
 from anadrome.facts.wording import TURN, Span, Wording
 from anadrome.lm.anatomy import Projection, find_blocks, find_mlp_inputs, find_mlp_output
-from anadrome.lm.packing import Batch, pack, padded, plain, surrounded
+from anadrome.lm.packing import MIN_TREE_ROW, Batch, pack, padded, plain, surrounded
 from anadrome.results import Check, ModelCard
 
 Tokens = tuple[int, ...]
 FLOATS_A_PASS, MAX_TOKENS_A_PASS = 2**26, 8192
+TEXTS_A_CALL = 4096
 NOWHERE = 0, 0
 PLACEHOLDER = "\ue000"
 
@@ -44,7 +46,8 @@ class Encoded:
 
 def shared_length(sequences: Sequence[Tokens]) -> int:
     """How many tokens all the sequences start with."""
-    return sum(1 for _ in takewhile(lambda column: len(set(column)) == 1, zip(*sequences, strict=False)))
+    first, last = min(sequences), max(sequences)
+    return len(first) if last[: len(first)] == first else [*map(eq, first, last)].index(False)
 
 
 class LanguageModel:
@@ -64,7 +67,7 @@ class LanguageModel:
         self.bidirectional = masked or not getattr(self.config, "is_causal", True)
         if model.config.is_encoder_decoder or model.get_output_embeddings() is None:
             raise UserError(f"{self.name} is not supported: it is neither a causal nor a masked language model.")
-        self.blocks = find_blocks(model)
+        self.blocks, self._first_weight = find_blocks(model), next(model.parameters())
         self.width: int = self.config.hidden_size
         self.checks: list[Check] = []
         self._filler: tuple[Tokens, Tokens] = (), ()
@@ -75,7 +78,7 @@ class LanguageModel:
 
     @property
     def device(self) -> torch.device:
-        return self.model.device
+        return self._first_weight.device
 
     @property
     def from_scratch(self) -> bool:
@@ -143,6 +146,7 @@ class LanguageModel:
         words = [index for index, special in enumerate(framed["special_tokens_mask"]) if not special]
         return framed["input_ids"][: words[0]], framed["input_ids"][words[-1] + 1 :]
 
+    @in_bulk()
     def encode(self, texts: Sequence[str]) -> list[Encoded]:
         """Each whole text after the opening tokens, or in the chat template if it has a turn.
 
@@ -152,10 +156,7 @@ class LanguageModel:
             return []
         turns = [text.split(TURN, 1) for text in texts]
         said = [turn.rstrip() if len(own) > 1 else turn for own in turns for turn in own]
-        batch = self.tokenizer(
-            said, add_special_tokens=False, return_offsets_mapping=True, split_special_tokens=True, verbose=False
-        )
-        pieces = zip(batch["input_ids"], batch["offset_mapping"], strict=True)
+        pieces = self._pieces(said)
         encoded = []
         for text, own in zip(texts, turns, strict=True):
             first, *later = self._chat_frame if len(own) > 1 else (self.opening,)
@@ -167,6 +168,16 @@ class LanguageModel:
                 offsets += [NOWHERE] * len(middle) + [(a + shift, b + shift) for a, b in places] + [NOWHERE] * len(last)
             encoded.append(Encoded(text, tuple(tokens), offsets))
         return encoded
+
+    def _pieces(self, texts: list[str]) -> Iterator[tuple[list[int], list[Span]]]:
+        """The tokenizer's own result is many times the size of the tokens, so it is made a part at a time."""
+        options = {"add_special_tokens": False, "return_attention_mask": False, "return_token_type_ids": False}
+        for start in range(0, len(texts), TEXTS_A_CALL):
+            part = texts[start : start + TEXTS_A_CALL]
+            batch = self.tokenizer(
+                part, return_offsets_mapping=True, split_special_tokens=True, verbose=False, **options
+            )
+            yield from zip(batch["input_ids"], batch["offset_mapping"], strict=True)
 
     @cached_property
     def _chat_frame(self) -> list[Tokens]:
@@ -184,14 +195,11 @@ class LanguageModel:
         if tokens > (limit := getattr(self.config, "max_position_embeddings", None) or tokens):
             raise UserError(f"A text of {tokens} tokens is too long for {self.name}, which takes {limit}.")
 
-    def batch(self, sequences: np.ndarray, owners: np.ndarray | None = None, length: int | None = None) -> Batch:
+    def batch(self, sequences: np.ndarray, owners: np.ndarray | None = None) -> Batch:
         before, after = self._filler
         if not before and not after:
-            return self._batch(sequences, owners, length)
-        start, extra = len(self.opening), len(before) + len(after)
-        batch = self._batch(
-            surrounded(sequences, start, before, after, len(self.closing)), owners, length and length + extra
-        )
+            return self._batch(sequences, owners)
+        batch = self._batch(surrounded(sequences, len(self.opening), before, after, len(self.closing)), owners)
         # The last word of the filler stands in for the opening, since it is what predicts the sentence's first.
         return replace(batch, nodes=batch.nodes[:, len(before) : len(before) + sequences.shape[1]])
 
@@ -204,11 +212,12 @@ class LanguageModel:
         finally:
             self._filler = (), ()
 
-    def _batch(self, sequences: np.ndarray, owners: np.ndarray | None, length: int | None) -> Batch:
+    def _batch(self, sequences: np.ndarray, owners: np.ndarray | None) -> Batch:
         self.check_length(longest := sequences.shape[1])
         # A mask of ours replaces the model's own, sliding window included.
         if self._packs and longest <= (getattr(self.config, "sliding_window", None) or longest):
-            return pack(sequences, not self.bidirectional, owners, length)
+            # At a third of the width, attention over a row costs a twentieth of its projections.
+            return pack(sequences, not self.bidirectional, owners, max(MIN_TREE_ROW, self.width // 3))
         return plain(sequences, owners)
 
     def _packing_is_exact(self) -> bool:
@@ -219,7 +228,7 @@ class LanguageModel:
             batch = plain(sequences)
             expected = self.run(batch, batch.nodes[real]).float()
             with suppress(ValueError, RuntimeError, TypeError, IndexError):
-                batch = pack(sequences, not self.bidirectional, length=13)
+                batch = pack(sequences, not self.bidirectional)
                 error = (self.run(batch, batch.nodes[real]).float() - expected).norm() / expected.norm()
                 ignores_positions = getattr(self.config, "alibi", False) or self.config.model_type in ("bloom", "mpt")
                 return bool(error < (1e-4 if self.model.dtype == torch.float32 else 2e-2)) and not ignores_positions
@@ -248,7 +257,9 @@ class LanguageModel:
         return logits
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(np.ascontiguousarray(array)).to(self.device, non_blocking=self.device.type == "cuda")
+        values, on_gpu = torch.from_numpy(np.ascontiguousarray(array)), self.device.type == "cuda"
+        # Only from pinned memory does a copy leave the host free to go on.
+        return (values.pin_memory() if on_gpu else values).to(self.device, non_blocking=on_gpu)
 
     @contextmanager
     def watching(self, layer: int, change: Callable[[Tensor], Tensor | None]) -> Iterator[None]:

@@ -1,5 +1,6 @@
 """Many short sequences in few rows. Causal sequences share their prefixes as a tree, so each is computed once."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -72,9 +73,12 @@ def pack(
     sequences: Int[np.ndarray, "sequences longest"],
     causal: bool,
     owners: Int[np.ndarray, " sequences"] | None = None,
-    length: int | None = None,
+    row: int = MIN_TREE_ROW,
 ) -> Batch:
-    """Rows of `length` in which each sequence sees only itself. Sequences with different `owners` share nothing."""
+    """Rows in which each sequence sees only itself. Sequences with different `owners` share nothing.
+
+    Rows have about `row` nodes or three sequences' worth: enough that sharing pays, while attention stays cheap.
+    """
     count, longest = sequences.shape
     keys = sequences if owners is None else np.column_stack([owners, sequences])
     order = np.lexsort(keys.T[::-1]) if causal else np.argsort(np.zeros(count) if owners is None else owners)
@@ -84,16 +88,16 @@ def pack(
     if causal:
         same = np.logical_and.accumulate(keys[order[1:]] == keys[order[:-1]], axis=1)
         shared[1:] = np.minimum(same[:, -longest:].sum(1), lengths[1:])
-    if length is None:
-        # Sequences of unequal lengths fill a long row better than a short one.
-        uneven = causal or lengths.mean() < EVEN * longest
-        length = max(longest, min(tree_row(longest), int((lengths - shared).sum()))) if uneven else longest
-
-    starts = _row_starts(lengths, shared, length)
+    # Sequences of unequal lengths fill a long row better than a short one.
+    most = max(row, 3 * (longest + 1)) if causal or lengths.mean() < EVEN * longest else longest
+    total = int((lengths - shared).sum())
+    starts = _row_starts(lengths, shared, min(most, total // math.ceil(total / most) + longest))
     shared[starts] = 0
-    row = np.searchsorted(starts, np.arange(count), side="right") - 1
+    rows = np.searchsorted(starts, np.arange(count), side="right") - 1
     used = np.cumsum(lengths - shared) - (lengths - shared)
-    first_node = row * length + used - used[starts][row]
+    used -= used[starts][rows]
+    length = int((used + lengths - shared).max())
+    first_node = rows * length + used
     depth = np.arange(longest)
     new = (depth >= shared[:, None]) & (depth < lengths[:, None])
     # A shared token takes the node of the sequence above it, and nodes only grow down a column.
@@ -116,11 +120,6 @@ def pack(
     return Batch(
         tokens.reshape(shape), nodes[np.argsort(order)], positions.reshape(shape), visible.reshape(*shape, -1), sizes
     )
-
-
-def tree_row(longest: int) -> int:
-    """A row long enough that sharing pays, and short enough that attention over it stays cheap."""
-    return max(MIN_TREE_ROW, 3 * longest)
 
 
 def _row_starts(lengths: np.ndarray, shared: np.ndarray, length: int) -> np.ndarray:

@@ -136,7 +136,7 @@ def read_out(lm: LanguageModel, states: Float[Tensor, "*shape width"]) -> Tensor
 class LiveNodes:
     """Runs one batch again and again while only its `live` nodes change, by hooks on the MLP outputs of `layers`.
 
-    The first pass is a whole one. Later passes skip what comes before the hooks, and then multiply the live nodes alone.
+    The first pass is a whole one. Later ones skip what comes before the hooks, and then multiply the live nodes alone.
     """
 
     def __init__(self, lm: LanguageModel, live: np.ndarray, layers: Sequence[int]) -> None:

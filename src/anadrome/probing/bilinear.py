@@ -32,7 +32,7 @@ def mark(states: Float[Tensor, "entities rank"], matrix: Float[Tensor, "rank ran
 def fit_layer(task: ProbeTask, layer: int, relative: Sequence[float] = RELATIVE_PENALTIES) -> Fit:
     def decompose() -> tuple[Ridge, list[Tensor]]:
         ridge = Ridge(task.fit.states[layer])
-        return ridge, [part.states[layer] @ ridge.basis for part in (task.fit, task.valid, task.test)]
+        return ridge, [ridge.coordinates, *(part.states[layer] @ ridge.basis for part in (task.valid, task.test))]
 
     def solve() -> Fit:
         ridge, (fit, valid, test) = task.remember(("svd", layer), decompose, uses_labels=False)

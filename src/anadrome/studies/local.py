@@ -1,4 +1,4 @@
-"""Runs as local processes, one for each core or GPU. A process each, so that even a crash fails one run only."""
+"""Runs as local processes, so that even a crash fails one run only. Each has a core, and small ones share a GPU."""
 
 import json
 import os
@@ -17,14 +17,24 @@ import torch
 
 from anadrome.progress import sink
 from anadrome.studies.grid import RunSpec
+from anadrome.training.plan import choose_shape
 
 LOG = "log.txt"
+SMALL_WIDTH, SHARING = 128, 4
 
 
 def count_workers(runs: Sequence[RunSpec], wanted: int | None) -> int:
-    on_cpu = all(run.train.device == "cpu" for run in runs) or not torch.accelerator.is_available()
-    slots = joblib.cpu_count(only_physical_cores=True) if on_cpu else torch.accelerator.device_count()
+    slots = cores = joblib.cpu_count(only_physical_cores=True)
+    if torch.accelerator.is_available() and any(run.train.device != "cpu" for run in runs):
+        cards = torch.accelerator.device_count()
+        slots = max(cards, min(cores, SHARING * cards)) if all(map(_is_small, runs)) else cards
     return max(1, min(len(runs), wanted or slots))
+
+
+def _is_small(run: RunSpec) -> bool:
+    """Whether the model is one that leaves a GPU waiting for its core."""
+    new = run.train.model is None and not run.train.documents and not run.train.tokenizer
+    return new and choose_shape(run.train, run.objective, run.facts.train).width <= SMALL_WIDTH
 
 
 def run_locally(runs: Sequence[tuple[RunSpec, Path]], workers: int) -> dict[str, str]:

@@ -93,6 +93,18 @@ def showdown() -> StudySettings:
     )
 
 
+def showdown_pretrained() -> StudySettings:
+    """Does fine-tuning with `coupled` make a pretrained model more editable than plain fine-tuning does?"""
+    return replace(
+        showdown(),
+        name="showdown-pretrained",
+        data=DataSettings(size=30),
+        train=TrainSettings(model="EleutherAI/pythia-14m", steps=900, batch=120, optimizer="muon", lr=3e-3, checks=5),
+        trials=TrialSettings(edits=40, edit_relation="husband"),
+        grid={"objective": ["coupled", "ntp"]},
+    )
+
+
 def simple_reversal() -> StudySettings:
     """Coda-Forno et al.'s first benchmark at full size, with the ablations that never mask the source."""
     ends, target = ("source", "target"), ("target",)
@@ -181,5 +193,8 @@ def illusion() -> StudySettings:
 
 PRESETS: dict[str, Callable[[], StudySettings]] = {
     preset.__name__.replace("_", "-"): preset
-    for preset in (quick, tiny, showdown, bilinear_paper, simple_reversal, masking_sweep, illusion, illusion_paper)
+    for preset in (
+        *(quick, tiny, showdown, showdown_pretrained, bilinear_paper),
+        *(simple_reversal, masking_sweep, illusion, illusion_paper),
+    )
 }

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Bool, Int
 
+from anadrome.bulk import in_bulk
 from anadrome.facts.graph import Graph
 from anadrome.facts.wording import Text
 from anadrome.lm.model import Encoded, LanguageModel
@@ -50,6 +51,7 @@ class Examples:
         return np.asarray((self.tokens != PAD).sum(1))
 
 
+@in_bulk()
 def tokenise(lm: LanguageModel, texts: Sequence[Text], graph: Graph) -> Examples:
     entity = {name: index for index, name in enumerate(graph.entities)}
     relation = {name: index for index, name in enumerate(graph.relations)}

@@ -12,11 +12,11 @@ from anadrome.lm.shortcuts import once_a_token, only_logits_at
 
 
 class _CrossEntropy(torch.autograd.Function):
-    """Its gradient is softmax minus the targets, built in the softmax's own memory: a tenth of a small step saved."""
+    """Its gradient is softmax minus the targets, built in the logits' own memory: a tenth of a small step saved."""
 
     @staticmethod
     def forward(context: Any, logits: Tensor, rows: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
-        exponentials = logits - logits.amax(1, keepdim=True)
+        exponentials = logits.detach().sub_(logits.amax(1, keepdim=True))
         picked = exponentials[rows, targets]
         totals = exponentials.exp_().sum(1)
         context.save_for_backward(exponentials, totals, rows, targets, weights)

@@ -26,7 +26,7 @@ from torch.nn.functional import normalize, softplus
 from anadrome.errors import UserError
 from anadrome.facts.graph import Graph
 from anadrome.lm.model import LanguageModel
-from anadrome.lm.packing import PAD, padded, stacked, tree_row
+from anadrome.lm.packing import PAD, padded, stacked
 from anadrome.lm.states import answer_tokens, name_tokens
 from anadrome.training.examples import Examples
 from anadrome.training.objectives.base import Objective, Recipe
@@ -77,8 +77,6 @@ class Coupled(Objective):
         alone = {answers[0] for answers in graph.queries.values() if len(answers) == 1}
         self.unspelt = np.array([name not in alone for name in graph.entities])
         self.as_answers = answer_tokens(lm, graph.entities)
-        starts = examples.objects[:, 0]
-        self.row = tree_row(int(starts.max() + (examples.lengths - starts).max()))
 
     def matrices(self) -> Float[Tensor, "relations width width"]:
         """M_r may borrow the transposes of the others, so an inverse is cheap to learn wherever there is one."""
@@ -99,19 +97,18 @@ class Coupled(Objective):
 
         entities, ends = np.unique(examples.triples[:, ::2], return_inverse=True)
         names = self.names[entities]
-        batch = lm.batch(stacked(targets.inputs, names), length=max(self.row, targets.tokens.shape[1]))
+        batch = lm.batch(stacked(targets.inputs, names))
         name_nodes = lm.tensor(batch.nodes[len(examples) + np.arange(len(names)), (names != PAD).sum(1) - 1])
         # A prompt whose answers run over the end of a row stands in the next one too.
         slots = batch.nodes[np.arange(len(examples)), starts[first[host]][query] - 1]
         own_nodes = lm.tensor(slots[first][np.argsort(host)])
         host_nodes, guests = np.unique(slots, return_index=True)
-        subjects, objects = lm.tensor(ends.reshape(-1, 2).T)
-        relations, queries = lm.tensor(examples.triples[:, 1]), lm.tensor(query)
+        (own, answers), relations = ends.reshape(-1, 2).T, examples.triples[:, 1]
+        subjects, objects, queries = lm.tensor(np.stack([own, answers, query]))
         # Hosts stand in the rows with their own prompts, so it is their subjects' last tokens that take the codes.
         hosts = first[host][query]
         last_nodes = batch.nodes[np.arange(len(examples)), examples.subjects[hosts, 1] - 1][disguised[hosts]]
         masks, wearers = np.unique(last_nodes, return_index=True)
-        own = ends.reshape(-1, 2)[:, 0]
         strays = rng.random(len(entities)) < self.imagined * (self.progress >= IMAGINED_FROM)
         worn = np.where(disguised & strays[own], rng.integers(len(entities), size=len(entities))[own], own)
         imagined, real = (worn != own)[first], lm.tensor(np.flatnonzero(worn == own))
@@ -141,14 +138,14 @@ class Coupled(Objective):
         codes, matrices = seen["codes"], self.matrices()
         with torch.no_grad():
             asked = first[imagined]
-            guesses, places = _mapped(codes, matrices, lm.tensor(worn[asked]), relations[lm.tensor(asked)])
-        astray = 1 - (seen["pointers"][lm.tensor(imagined)] * guesses[places]).sum(-1)
+            guesses, places = _mapped(lm, codes, matrices, worn[asked], relations[asked])
+        astray = 1 - (seen["pointers"][lm.tensor(np.flatnonzero(imagined))] * guesses[places]).sum(-1)
         return (
             SPELLING_WEIGHT * spelling
             + self._pick(seen["pointers"], queries[real], objects[real], codes, self.pointer_pull)
             + self.pointer_pull * astray.sum() / len(first)
-            + self._pick(*_mapped(codes, matrices, subjects, relations), objects, codes, self.bilinear_pull)
-            + self._pick(*_mapped(codes, matrices.mT, objects, relations), subjects, codes, 0.0)
+            + self._pick(*_mapped(lm, codes, matrices, own, relations), objects, codes, self.bilinear_pull)
+            + self._pick(*_mapped(lm, codes, matrices.mT, answers, relations), subjects, codes, 0.0)
         )
 
     def _naming_subjects(self, examples: Examples, rows: np.ndarray) -> Examples:
@@ -198,11 +195,14 @@ def _disguise(examples: Examples, share: float, rng: np.random.Generator) -> tup
     ]
 
 
-def _mapped(codes: Tensor, matrices: Tensor, entities: Tensor, relations: Tensor) -> tuple[Tensor, Tensor]:
+def _mapped(
+    lm: LanguageModel, codes: Tensor, matrices: Tensor, entities: np.ndarray, relations: np.ndarray
+) -> tuple[Tensor, Tensor]:
     """The direction of p' M_r for each distinct (entity, relation), and each fact's place among them."""
-    used, relations = relations.unique(return_inverse=True)
-    distinct, queries = (relations * len(codes) + entities).unique(return_inverse=True)
-    return normalize((codes @ matrices.index_select(0, used)).flatten(0, 1).index_select(0, distinct), dim=-1), queries
+    used, relations = np.unique(relations, return_inverse=True)
+    distinct, queries = map(lm.tensor, np.unique(relations * len(codes) + entities, return_inverse=True))
+    mapped = (codes @ matrices.index_select(0, lm.tensor(used))).flatten(0, 1)
+    return normalize(mapped.index_select(0, distinct), dim=-1), queries
 
 
 def _answers_after(hosts: np.ndarray, examples: Examples, rng: np.random.Generator) -> Targets:

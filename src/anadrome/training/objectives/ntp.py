@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
-from anadrome.facts.graph import Graph
 from anadrome.lm.model import LanguageModel
-from anadrome.lm.packing import PAD, Batch, plain, tree_row
+from anadrome.lm.packing import PAD, Batch, plain
 from anadrome.training.examples import Examples
 from anadrome.training.objectives.base import Objective
 from anadrome.training.token_loss import token_loss
@@ -62,13 +61,10 @@ class NextToken(Objective):
         super().__init__()
         self.tail_rate = tail_rate
 
-    def prepare(self, lm: LanguageModel, examples: Examples, graph: Graph) -> None:
-        self.row = tree_row(examples.tokens.shape[1])
-
     def loss(self, lm: LanguageModel, examples: Examples, rng: np.random.Generator) -> Tensor:
         if examples.are_documents:
             following = examples.tokens[:, 1:].ravel()
             weights = np.full(len(following), 1 / len(following))
             return token_loss(lm, plain(examples.tokens[:, :-1]), np.arange(len(following)), following, weights)
         targets = sample_tails(examples, usable_rate(lm, self.tail_rate), rng)
-        return targets.loss(lm, lm.batch(targets.inputs, length=self.row)) / int((examples.lengths - 1).sum())
+        return targets.loss(lm, lm.batch(targets.inputs)) / int((examples.lengths - 1).sum())
