@@ -12,12 +12,12 @@ from anadrome.editing.edit import Edit, Editor, stacked
 from anadrome.editing.goals import Goal
 from anadrome.editing.keys import BUDGET, Corpus
 from anadrome.editing.planting import LOWEST, Planter
-from anadrome.editing.tuning import rounds, tuned, usual_rate
+from anadrome.editing.tuning import guesses, rounds, tuned, usual_rate
 from anadrome.facts.factset import FactSet
 from anadrome.facts.requests import Request, closure, closures_in_turn
 from anadrome.lm.model import LanguageModel
 
-TUNING_STEPS, KEEPING = 60, 10.0
+TUNING_STEPS, KEEPING = 60, 40.0
 
 
 class Closure(Editor):
@@ -68,11 +68,12 @@ class Closure(Editor):
             Goal(lm, request, wording) for request in requests for wording in facts.wordings[request.query.relation]
         ]
         changed, subjects = {request.query for request in requests}, [request.query.subject for request in requests]
-        batches = rounds(lm, facts, goals, subjects, lambda fact: fact.query not in changed)
+        guessed = guesses(lm, facts, subjects, lambda query: query not in changed)
+        batches = rounds(lm, facts, goals, subjects, lambda fact: fact.query not in changed, guessed)
 
         def loss(step: int) -> Tensor:
             each, drift = batches[step % len(batches)].losses(lm)
             return each.mean() + KEEPING * drift
 
-        parts = [lm.mlp_output(at) for at in range(1, layer + 1)]
-        return tuned(lm, parts, loss, self.lr or usual_rate(lm, 3e-3), self.steps or TUNING_STEPS)
+        parts = [part for at in range(1, layer + 1) for part in (*lm.mlp_inputs(at), lm.mlp_output(at))]
+        return tuned(lm, parts, loss, self.lr or usual_rate(lm, 1.5e-3), self.steps or TUNING_STEPS)

@@ -1,7 +1,7 @@
 """The facts from which an editor may learn what to keep: a fixed half of all queries, which never score locality."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from hashlib import blake2b
 from itertools import islice
 
@@ -15,9 +15,19 @@ def replayable(query: Query) -> bool:
     return blake2b("\t".join(query).encode(), digest_size=1).digest()[0] % 2 == 0
 
 
+def _region(graph: Graph, entities: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(name for start in entities for name in grow(graph, start, NEAR_ENTITIES, set())))
+
+
+def unanswered(graph: Graph, entities: Sequence[str]) -> Iterator[Query]:
+    """Queries about the entities and their neighbours that are no training fact's, and so never score locality."""
+    queries = (Query(name, relation) for name in _region(graph, entities) for relation in graph.relations)
+    return (query for query in queries if query not in graph.queries)
+
+
 def near(graph: Graph, entities: Sequence[str], allowed: Callable[[Fact], bool], most: int) -> list[Fact]:
     """Replayable facts about the entities and their neighbours, one a query."""
-    region = dict.fromkeys(name for start in entities for name in grow(graph, start, NEAR_ENTITIES, set()))
+    region = _region(graph, entities)
     around = (fact for name in region for fact in sorted(graph.touching.get(name, ())) if fact.subject == name)
     return list({fact.query: fact for fact in around if replayable(fact.query) and allowed(fact)}.values())[:most]
 

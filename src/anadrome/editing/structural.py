@@ -9,7 +9,6 @@ For (A, r, B) -> (A, r, B') it changes two things, and no fact that the edit ent
    wherever it reads A.
 """
 
-import math
 import random
 from collections.abc import Iterator, Sequence
 
@@ -20,22 +19,20 @@ from torch import Tensor
 from anadrome.editing.edit import Edit, Editor
 from anadrome.editing.goals import Goal
 from anadrome.editing.replay import NEAR_ENTITIES
-from anadrome.editing.tuning import GUESSES, ROUNDS, rounds, tuned, usual_rate
+from anadrome.editing.tuning import ROUNDS, guesses, rounds, tuned, usual_rate
 from anadrome.errors import UserError
-from anadrome.evaluation.matching import Question, pose
 from anadrome.facts.factset import FactSet
-from anadrome.facts.graph import Fact, Query
+from anadrome.facts.graph import Fact
 from anadrome.facts.neighbourhoods import grow
 from anadrome.facts.requests import Request
 from anadrome.facts.wording import Wording
 from anadrome.lm.continuations import Continuation, lay_out
-from anadrome.lm.decoding import next_log_probabilities
 from anadrome.lm.model import LanguageModel
 from anadrome.lm.shortcuts import frozen_layers, stopping_after
 from anadrome.lm.states import prompts_about
 
-CONTEXTS, FAR_NAMES, OLD_CHANCE, WRITING_RATE = 4, 30, 0.01, 1 / 3
-FEWER_WHEN_PRETRAINED, MOST_GUESSES = 6, 120
+CONTEXTS, FAR_NAMES, WRITING_RATE = 4, 30, 1 / 3
+FEWER_WHEN_PRETRAINED = 6
 
 
 class Structural(Editor):
@@ -94,7 +91,8 @@ class Structural(Editor):
             return fact.query != request.query and fact.subject != new and not (ends & {old, new} and ends & linked)
 
         goal = Goal(lm, request, facts.wording(request.query.relation))
-        batches = rounds(lm, facts, [goal], [subject], allowed, _guesses(lm, request, facts))
+        guessed = guesses(lm, facts, [subject], lambda query: query.subject not in (old, new), old)
+        batches = rounds(lm, facts, [goal], [subject], allowed, guessed)
 
         def loss(step: int) -> Tensor:
             fact, drift = batches[step % ROUNDS].losses(lm)
@@ -105,18 +103,6 @@ class Structural(Editor):
             frozen.count = top - 1
             parts = [*lm.mlp_inputs(top), lm.mlp_output(top)]
             return tuned(lm, parts, loss, self._rate(lm) * WRITING_RATE, self.steps // 2)
-
-
-def _guesses(lm: LanguageModel, request: Request, facts: FactSet) -> list[Continuation]:
-    """Queries near the subject that have no answer, unless the model guesses the old name there."""
-    graph, old, new = facts.train, request.removed[0].object, request.added[0].object
-    names = [name for name in grow(graph, request.query.subject, NEAR_ENTITIES, set()) if name not in (old, new)]
-    blank = [Query(name, relation) for name in names for relation in graph.relations]
-    blank = [query for query in blank if not graph.answers(*query)][: MOST_GUESSES if lm.from_scratch else GUESSES]
-    posed = pose(lm, [Question.about(query, facts, [old]) for query in blank])
-    items = [Continuation(item.prompt) for item in posed]
-    chances = next_log_probabilities(lm, items, [item.answers[0][:1] for item in posed])
-    return [item for item, (chance,) in zip(items, chances, strict=True) if chance < math.log(OLD_CHANCE)]
 
 
 class _Names:

@@ -1,5 +1,6 @@
 """Edits by gradient steps on several layers, while the model's answers to other queries are held where they were."""
 
+import math
 import random
 from collections.abc import Callable, Sequence
 
@@ -9,15 +10,16 @@ from torch import Tensor, nn
 
 from anadrome.editing.edit import Edit
 from anadrome.editing.goals import Goal, answers_of, losses
-from anadrome.editing.replay import anywhere, near
+from anadrome.editing.replay import anywhere, near, unanswered
 from anadrome.evaluation.matching import Question, pose
 from anadrome.facts.factset import FactSet
-from anadrome.facts.graph import Fact
+from anadrome.facts.graph import Fact, Query
 from anadrome.lm.continuations import Continuation, lay_out
+from anadrome.lm.decoding import next_log_probabilities
 from anadrome.lm.model import LanguageModel
 
 ROUNDS, NEAR, FAR, GUESSES = 6, 40, 36, 40
-FEWER_WHEN_PRETRAINED = 8
+FEWER_WHEN_PRETRAINED, OLD_CHANCE = 8, 0.01
 
 
 class Round:
@@ -39,15 +41,29 @@ class Round:
         return losses(lm, self.goals, self.layout, table, rows), drift / self._facts
 
 
+def guesses(
+    lm: LanguageModel, facts: FactSet, around: Sequence[str], allowed: Callable[[Query], bool], old: str = ""
+) -> list[Continuation]:
+    """The `allowed` queries without an answer `around` some entities, but none where the model might say `old`."""
+    most = GUESSES * (3 if lm.from_scratch else 1)
+    asked = [query for query in unanswered(facts.train, around) if allowed(query)][:most]
+    posed = pose(lm, [Question.about(query, facts, [old or "x"]) for query in asked])
+    items = [Continuation(item.prompt) for item in posed]
+    if not old:
+        return items
+    chances = next_log_probabilities(lm, items, [item.answers[0][:1] for item in posed])
+    return [item for item, (chance,) in zip(items, chances, strict=True) if chance < math.log(OLD_CHANCE)]
+
+
 def rounds(
     lm: LanguageModel,
     facts: FactSet,
     goals: Sequence[Goal],
     around: Sequence[str],
     allowed: Callable[[Fact], bool],
-    guesses: Sequence[Continuation] = (),
+    guessed: Sequence[Continuation] = (),
 ) -> list[Round]:
-    """Each keeps the `allowed` facts `around` some entities, others of its own from anywhere, and some `guesses`."""
+    """Each keeps the `allowed` facts `around` some entities, others from anywhere, and some of the `guessed`."""
     fewer, rng = 1 if lm.from_scratch else FEWER_WHEN_PRETRAINED, random.Random(0)
     close = near(facts.train, around, allowed, NEAR * len(around))
     made = []
@@ -56,7 +72,7 @@ def rounds(
         posed = pose(lm, [Question.about(fact.query, facts, [fact.object]) for fact in kept])
         # A masked model pays for each token anew, so only an answer's first is kept there.
         tokens = [Continuation(p.prompt, p.answers[0][: 1 if lm.bidirectional else None]) for p in posed]
-        made.append(Round(lm, goals, tokens + rng.sample(guesses, min(len(guesses), GUESSES // fewer))))
+        made.append(Round(lm, goals, tokens + rng.sample(guessed, min(len(guessed), GUESSES // fewer))))
     return made
 
 
