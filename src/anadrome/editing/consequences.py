@@ -2,8 +2,9 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from anadrome.editing.edit import Editor
 from anadrome.editing.replay import replayable
@@ -71,6 +72,8 @@ class Consequences:
             self.expectations += [Expectation(role, query, tuple(facts.whole.answers(*query))) for query in chosen]
         told = bool(editor and editor.writes_consequences)
         self.posed = pose(lm, [self._question(expectation, facts, told) for expectation in self.expectations])
+        self.likely = [1 if expected.role in KEPT else 2 for expected in self.expectations]
+        """Where an answer should change, the old one is likely too."""
 
     def _question(self, expected: Expectation, facts: FactSet, told: bool) -> Question:
         rivals = self._new_names if expected.role in KEPT else facts.whole.answers(*expected.query)
@@ -78,30 +81,38 @@ class Consequences:
         answers = list(dict.fromkeys([*expected.wanted, *expected.unwanted, *rivals]))
         return Question.about(expected.query, facts, answers, unseen[0] if unseen else None).with_aliases(facts)
 
-    def ask(self, lm: LanguageModel) -> list[tuple[bool, bool]]:
-        """For each expectation, whether it is met and whether the answer is the edit's new name."""
-        return [
-            (answer in e.wanted if e.wanted else answer not in e.unwanted, answer in self._new_names)
-            for e, answer in zip(self.expectations, match(lm, self.posed, likely=1), strict=True)
-        ]
+    def ask(self, lm: LanguageModel) -> list[str | None]:
+        return match(lm, self.posed, self.likely)
 
-    def marks_each(self, asked: list[tuple[bool, bool]]) -> list[Marks]:
+    def marks_each(self, answers: Iterable[str | None]) -> list[Marks]:
         """The metrics that each expectation counts towards."""
         each = []
-        for expected, (met, new_name) in zip(self.expectations, asked, strict=True):
+        for expected, answer in zip(self.expectations, answers, strict=True):
+            met = answer in expected.wanted if expected.wanted else answer not in expected.unwanted
             marks = {expected.role: [met]}
             if expected.role in (REVERSE, AS_SUBJECT, AS_OBJECT):
                 marks[GENERALISATION] = [met]
             if expected.role in (NEARBY, ELSEWHERE) and self._new_names:
-                marks[SPILL] = [new_name and not met]
+                marks[SPILL] = [answer in self._new_names and not met]
             if expected.role == NEARBY and not {expected.query.subject, *expected.wanted}.isdisjoint(self._old_names):
                 marks[OLD_OWN] = [met]
             each.append(marks)
         return each
 
     def marks(self, lm: LanguageModel) -> Marks:
-        each = self.marks_each(self.ask(lm))
-        return {metric: [mark for marks in each for mark in marks.get(metric, ())] for metric in METRICS}
+        return marks_of(lm, [self])[0]
+
+
+def marks_of(lm: LanguageModel, cases: Sequence[Consequences]) -> list[Marks]:
+    """Each case's marks, with all their questions asked together."""
+    posed, likely = ([item for case in cases for item in getattr(case, name)] for name in ("posed", "likely"))
+    answers, found = iter(match(lm, posed, likely)), []
+    for case in cases:
+        found.append({metric: list[bool]() for metric in METRICS})
+        for marks in case.marks_each(islice(answers, len(case.posed))):
+            for metric, own in marks.items():
+                found[-1][metric] += own
+    return found
 
 
 def _changes(request: Request, facts: FactSet) -> Iterator[Expectation]:

@@ -39,13 +39,7 @@ class Goal:
         self.answers = [Continuation(posed.prompt, tokens) for tokens in answers]
         share = NEW_SHARE if added and kept else float(bool(added))
         self.shares = [share / len(added) for _ in added] + [(1 - share) / len(kept) for _ in kept]
-
-    def loss(self, log_probabilities: Tensor) -> Tensor:
-        """Zero once the wanted answers have their shares of the probability."""
-        if self.forgets:
-            return -FORGETTING_WEIGHT * torch.log1p(-log_probabilities.exp().sum().clamp(max=1) * (1 - 1e-4))
-        entropy = -sum(share * math.log(share) for share in self.shares)
-        return -(log_probabilities.new_tensor(self.shares) @ log_probabilities) - entropy
+        self.entropy = -sum(share * math.log(share) for share in self.shares)
 
 
 def answers_of(goals: Sequence[Goal]) -> list[Continuation]:
@@ -53,9 +47,16 @@ def answers_of(goals: Sequence[Goal]) -> list[Continuation]:
 
 
 def losses(lm: LanguageModel, goals: Sequence[Goal], layout: Layout, table: Tensor, rows: np.ndarray) -> Tensor:
-    """Each goal's loss. Their answers stand first in `layout`, whose log-probabilities are `rows` of `table`."""
+    """Each goal's loss, which is zero once the wanted answers have their shares of the probability.
+
+    The answers stand first in `layout`, whose log-probabilities are `rows` of `table`.
+    """
     counts = [len(goal.answers) for goal in goals]
     answer = np.repeat(np.arange(sum(counts)), layout.lengths[: sum(counts)])
     tokens = table[lm.tensor(rows[: len(answer)]), lm.tensor(layout.targets[: len(answer)])]
     totals = tokens.new_zeros(sum(counts)).index_add(0, lm.tensor(answer), tokens)
-    return torch.stack([goal.loss(own) for goal, own in zip(goals, totals.split(counts), strict=True)])
+    shares = totals.new_tensor([share for goal in goals for share in goal.shares or [0] * len(goal.answers)])
+    owners, terms = lm.tensor(np.repeat(np.arange(len(goals)), counts)), torch.stack([shares * totals, totals.exp()])
+    weighted, mass = terms.new_zeros(2, len(goals)).index_add(1, owners, terms)
+    entropies, forgets = totals.new_tensor([(goal.entropy, goal.forgets) for goal in goals]).T
+    return -weighted - entropies - FORGETTING_WEIGHT * forgets * torch.log1p(-mass.clamp(max=1) * (1 - 1e-4))

@@ -56,7 +56,7 @@ class Judge:
     def marks(self, lm: LanguageModel) -> Marks:
         """The first call must be on the unedited model."""
         marks: Marks = {metric: [] for metric in METRICS}
-        for check, answer in zip(self._asked, match(lm, self._posed, likely=1), strict=True):
+        for check, answer in zip(self._asked, match(lm, self._posed, [1] * len(self._posed)), strict=True):
             marks[check.role].append((answer is None) == (check.role == RETRACTED))
         said = self._continued(lm)
         self._said = self._said or said

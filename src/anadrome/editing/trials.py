@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from anadrome.editing.consequences import METRICS, Consequences, Marks
+from anadrome.editing.consequences import METRICS, Consequences, Marks, marks_of
 from anadrome.editing.edit import Editor
 from anadrome.editing.sampling import choose_requests
 from anadrome.evaluation.intervals import score
@@ -64,7 +64,7 @@ def run_trials(
     scoring = 0.0
     with lm.evaluating(), accelerated(lm, compiled=False):
         cases = [Consequences(lm, request, facts, settings.edit_seed, editor) for request in requests]
-        before = [case.marks(lm) for case in cases]
+        before = marks_of(lm, cases)
         intact = best_bilinear(lm, facts, probing) if settings.probe_edits else None
         bare, started = facts.with_shots(0), time.perf_counter()
         with frozen_layers(lm) as frozen:

@@ -8,7 +8,7 @@ from itertools import compress
 from anadrome.facts.factset import FactSet
 from anadrome.facts.graph import Query
 from anadrome.facts.wording import Wording
-from anadrome.lm.decoding import MAX_DRAFTS, greedy
+from anadrome.lm.decoding import greedy
 from anadrome.lm.filling import could_fill, fillings, lengths_to_try
 from anadrome.lm.model import LanguageModel, Tokens, shared_length
 
@@ -75,10 +75,10 @@ def pose(lm: LanguageModel, questions: Sequence[Question], ended: bool = False) 
     return posed
 
 
-def match(lm: LanguageModel, posed: Sequence[Posed], likely: int = MAX_DRAFTS) -> list[str | None]:
+def match(lm: LanguageModel, posed: Sequence[Posed], likely: Sequence[int] | None = None) -> list[str | None]:
     """The answer that the model gives to each question, or None. Decoding stops once no answer is possible.
 
-    It is faster to say so if only the first few answers of each are `likely`.
+    It is faster to say how many of each question's first answers are `likely`.
     """
     judges = [_Judge(lm, item) for item in posed]
     if lm.tries_lengths:

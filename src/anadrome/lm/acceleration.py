@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache, partial
+from itertools import accumulate
 from typing import Any
 from unittest.mock import patch
 
@@ -20,7 +21,7 @@ from anadrome.progress import say
 
 ATTENTION = "anadrome"
 QUERIES_A_BLOCK = 128
-SHORT_ROW = 64
+SHORT_ROW, SMALL_HEAD = 64, 32
 OFFSETS = 2**20
 
 
@@ -49,11 +50,26 @@ def _quarter_turn(size: int, rotated: int) -> Tensor:
 
 
 def _rotated(query: Tensor, key: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, ...]:
-    """GPT-NeoX's rotary embedding on whole heads. Cutting out its few coordinates is a twentieth of a small step."""
+    """GPT-NeoX's rotary embedding on whole heads. Cutting out its coordinates is 4% of a small model's step."""
     size, rotated = query.shape[-1], cos.shape[-1]
     cos, sin = (nn.functional.pad(part[:, None], (0, size - rotated), value=1.0) for part in (cos, sin))
     turn = _quarter_turn(size, rotated).to(query)
     return tuple(torch.addcmul(heads * cos, heads @ turn, sin) for heads in (query.contiguous(), key.contiguous()))
+
+
+class _Starts(torch.autograd.Function):
+    """The first so many positions, for each of `ends`. Plain slices would each pad their gradient to the whole."""
+
+    @staticmethod
+    def forward(context: Any, whole: Tensor, ends: list[int]) -> tuple[Tensor, ...]:
+        return tuple(whole[:, :, :end] for end in ends)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        total = gradients[-1].clone()
+        for gradient in gradients[:-1]:
+            total[:, :, : gradient.shape[2]] += gradient
+        return total, None
 
 
 def attention(
@@ -76,17 +92,19 @@ def attention(
     if attention_mask is not None and attention_mask.dtype == torch.bool:
         attention_mask = torch.where(attention_mask, 0.0, torch.finfo(query.dtype).min)
     query, key, value = query * (scaling or query.shape[-1] ** -0.5), key.contiguous(), value.contiguous()
-    outputs, start = [], 0
-    for block in query.split(QUERIES_A_BLOCK, dim=2) if causal else [query]:
-        end = start + block.shape[2]
-        scores = block @ key[:, :, :end].mT
+    blocks = query.split(QUERIES_A_BLOCK, dim=2) if causal else [query]
+    ends = list(accumulate(block.shape[2] for block in blocks))
+    keys, values = (_Starts.apply(whole, ends) if len(blocks) > 1 else [whole] for whole in (key, value))  # type: ignore[no-untyped-call]
+    outputs = []
+    for block, seen_keys, seen_values in zip(blocks, keys, values, strict=True):
+        scores = block @ seen_keys.mT
+        # Adding a mask leaves the gradient as it is, so autograd need not know.
         if causal:
-            scores += torch.full(scores.shape[2:], -torch.inf).triu(start + 1)
+            scores.detach()[..., -block.shape[2] :] += torch.full([block.shape[2]] * 2, -torch.inf).triu(1)
         elif attention_mask is not None:
             scores += attention_mask
         weights = scores.softmax(-1) * _keep(dropout, scores.shape) if dropout else scores.softmax(-1)
-        outputs.append((weights @ value[:, :, :end]).transpose(1, 2))
-        start = end
+        outputs.append((weights @ seen_values).transpose(1, 2))
     return torch.cat(outputs, dim=1) if len(outputs) > 1 else outputs[0].contiguous(), None
 
 
@@ -113,7 +131,8 @@ def accelerated(lm: LanguageModel, compiled: bool) -> Iterator[None]:
     with ExitStack() as stack:
         if lm.device.type == "cpu":
             stack.enter_context(keeping_all_memory())
-            stack.enter_context(patch.object(modeling_gpt_neox, "apply_rotary_pos_emb", _rotated))
+            if lm.config.model_type == "gpt_neox" and lm.width <= SMALL_HEAD * lm.config.num_attention_heads:
+                stack.enter_context(patch.object(modeling_gpt_neox, "apply_rotary_pos_emb", _rotated))
             for module in lm.model.modules():
                 if isinstance(module, nn.Dropout):
                     stack.enter_context(forward_replaced(module, partial(_dropout, module)))

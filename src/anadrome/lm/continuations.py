@@ -12,8 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from anadrome.lm.model import LanguageModel, Tokens
+from anadrome.lm.model import LanguageModel, Tokens, shared_length
 from anadrome.lm.packing import Batch, padded
+
+LONG_PROMPT = 24
 
 
 class Continuation(NamedTuple):
@@ -86,12 +88,16 @@ def lay_out(lm: LanguageModel, items: Sequence[Continuation], owners: Sequence[i
 
 def in_passes(lm: LanguageModel, items: Sequence[Continuation]) -> Iterator[tuple[slice, Layout]]:
     """`items` in slices that each fit one forward pass."""
-    start, used, budget = 0, 0, lm.tokens_a_pass
+    start, used, budget, last = 0, 0, lm.tokens_a_pass, Tokens()
     for index, (prompt, rest, done, later) in enumerate(items):
-        cost = (len(prompt) + len(done) + len(rest) + later) * (len(rest) if lm.bidirectional else 1)
+        length = len(prompt) + len(done) + len(rest) + later
+        cost = length * len(rest) if lm.bidirectional else length
+        # Long prompts mostly start with the same examples, which a tree holds only once in each row.
+        if len(prompt) > LONG_PROMPT and not lm.bidirectional and lm.packs(length):
+            cost -= shared_length([last, prompt]) * 9 // 10
         if used and used + cost > budget:
             yield slice(start, index), lay_out(lm, items[start:index])
             start, used = index, 0
-        used += cost
+        used, last = used + cost, prompt
     if used:
         yield slice(start, len(items)), lay_out(lm, items[start:])

@@ -18,16 +18,17 @@ def greedy(
     prompts: Sequence[Tokens],
     drafts: Sequence[Sequence[Tokens]],
     finished: Callable[[int, Tokens], bool],
-    likely: int = MAX_DRAFTS,
+    likely: Sequence[int] | None = None,
 ) -> list[Tokens]:
     """Continue each prompt until `finished(index, tokens)`. Drafts change the time taken and nothing else.
 
-    A pass checks the first `likely` drafts that still fit.
+    Of the drafts that still fit, a pass checks as many as are `likely` for that prompt.
     """
     generated: list[Tokens] = [()] * len(prompts)
     active = sorted(range(len(prompts)), key=prompts.__getitem__)
+    likely = likely or [MAX_DRAFTS] * len(prompts)
     while active:
-        guesses = [(index, rest) for index in active for rest in _rests(lm, drafts[index], generated[index])[:likely]]
+        guesses = [(i, rest) for i in active for rest in _rests(lm, drafts[i], generated[i])[: likely[i]]]
         items = [Continuation(prompts[index], rest, generated[index]) for index, rest in guesses]
         choices = iter([token for _, part in in_passes(lm, items) for token in likeliest(lm, *part.logits(lm))])
         following = {

@@ -71,6 +71,7 @@ class LanguageModel:
         self.width: int = self.config.hidden_size
         self.checks: list[Check] = []
         self._filler: tuple[Tokens, Tokens] = (), ()
+        self._window: int | None = getattr(self.config, "sliding_window", None)
         self._packs = self._packing_is_exact()
 
     def __repr__(self) -> str:
@@ -212,10 +213,13 @@ class LanguageModel:
         finally:
             self._filler = (), ()
 
+    def packs(self, longest: int) -> bool:
+        """A mask of ours replaces the model's own, sliding window included."""
+        return self._packs and longest <= (self._window or longest)
+
     def _batch(self, sequences: np.ndarray, owners: np.ndarray | None) -> Batch:
         self.check_length(longest := sequences.shape[1])
-        # A mask of ours replaces the model's own, sliding window included.
-        if self._packs and longest <= (getattr(self.config, "sliding_window", None) or longest):
+        if self.packs(longest):
             # At a third of the width, attention over a row costs a twentieth of its projections.
             return pack(sequences, not self.bidirectional, owners, max(MIN_TREE_ROW, self.width // 3))
         return plain(sequences, owners)

@@ -18,7 +18,7 @@ class Ridge:
         wide = len(exact) < exact.shape[1]
         basis = torch.linalg.svd(exact, full_matrices=False)[2].T if wide else torch.linalg.eigh(exact.T @ exact)[1]
         self.basis: Tensor = basis.to(entities.dtype)
-        self.coordinates = (exact @ basis).to(entities.dtype)
+        self.coordinates: Tensor = (exact @ basis).to(entities.dtype)
         squares = self.coordinates.square().sum(0)
         self._products = torch.outer(squares, squares)
         self.scale = float(squares.mean()) ** 2
