@@ -50,7 +50,7 @@ def _quarter_turn(size: int, rotated: int) -> Tensor:
 
 
 def _rotated(query: Tensor, key: Tensor, cos: Tensor, sin: Tensor) -> tuple[Tensor, ...]:
-    """GPT-NeoX's rotary embedding on whole heads. Cutting out its coordinates is 4% of a small model's step."""
+    """GPT-NeoX's rotary embedding on whole heads. Cutting out coordinates is 4% of a small model's step."""
     size, rotated = query.shape[-1], cos.shape[-1]
     cos, sin = (nn.functional.pad(part[:, None], (0, size - rotated), value=1.0) for part in (cos, sin))
     turn = _quarter_turn(size, rotated).to(query)

@@ -18,7 +18,7 @@ FINE_TUNING_BATCH, FINE_TUNING_LR, LORA_LR = 16, 1e-4, 1e-3
 DOCUMENT_ROWS, DOCUMENT_EPOCHS, DOCUMENTS_A_STEP = 4, 500, 16
 ACTIVATION_BYTES = 2**31
 COMPILE_STEPS = 2000
-"""On a CPU, compiling takes a minute and leaves a step as slow as it was, so it is for long runs on a GPU."""
+"""On a CPU, compiling takes a minute and makes a step no faster, so it is for long runs on a GPU."""
 
 
 @dataclass(frozen=True)
