@@ -33,6 +33,7 @@ ARCHITECTURES = {
     "gpt2": SHAPE,
     "gptj": SHAPE | {"rotary_dim": 4},
     "bloom": SHAPE,
+    "falcon": SHAPE,
     "llama": GATED,
     "mistral": GATED | {"sliding_window": 6},
     "qwen3": GATED,

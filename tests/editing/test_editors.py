@@ -45,7 +45,7 @@ def test_the_kernel_form_is_memits_romes_and_alphaedits_formula():
     assert torch.allclose(Memory(null).keeping(earlier, 10.0).change(new, values, 10.0), paper, atol=1e-5)
 
 
-@pytest.mark.parametrize("architecture", ["gpt2", "llama", "gptj", "bloom", "bert"])
+@pytest.mark.parametrize("architecture", ["gpt2", "llama", "gptj", "bloom", "falcon", "bert"])
 def test_live_nodes_give_the_losses_and_gradients_of_whole_passes(
     random_lm, facts, request_, architecture, monkeypatch
 ):

@@ -108,9 +108,8 @@ class Planter:
             Prompts(lm, asked[turn::ROUNDS], [*neutral[turn::ROUNDS], as_answer], layers)
             for turn in range(min(ROUNDS, len(asked)))
         ]
-        size = read_subject(lm, subject, [forward_guess(OTHER_RELATIONS[0])], layers[0], layers[0])[
-            1
-        ].norm() / math.sqrt(lm.width)
+        _, state = read_subject(lm, subject, [forward_guess(OTHER_RELATIONS[0])], layers[0], layers[0])
+        size = state.norm() / math.sqrt(lm.width)
         optimizer, met = torch.optim.Adam([shifts], self._rate * float(size), betas=(0.8, 0.95)), 0
         for step in range(self._steps):
             each, drift = turns[step % len(turns)].losses(shifts)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import numpy as np
 
@@ -62,7 +63,7 @@ def run_trials(
     after: dict[int, list[Marks]] = {layer: [] for layer in layers}
     probed: dict[int, list[float]] = {layer: [] for layer in layers}
     scoring = 0.0
-    with lm.evaluating(), accelerated(lm, compiled=False):
+    with lm.evaluating(), accelerated(lm, compiled=False) if lm.from_scratch else nullcontext():
         cases = [Consequences(lm, request, facts, settings.edit_seed, editor) for request in requests]
         before = marks_of(lm, cases)
         intact = best_bilinear(lm, facts, probing) if settings.probe_edits else None

@@ -161,11 +161,12 @@ class LiveNodes:
     def _once(self, part: nn.Module, forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         if part not in self._outputs:
             self._outputs[part] = forward(*args, **kwargs)
-        return self._outputs[part]
+        # Some models add to an output in place.
+        return known.clone() if isinstance(known := self._outputs[part], Tensor) else known
 
     def _at_live(self, part: nn.Module, forward: Callable[..., Tensor], states: Tensor) -> Tensor:
         if part not in self._outputs:
-            return self._outputs.setdefault(part, forward(states))  # type: ignore[no-any-return]
+            return self._once(part, forward, states)  # type: ignore[no-any-return]
         known: Tensor = self._outputs[part]
         fresh = forward(states.flatten(0, -2).index_select(0, self._live)[None])[0]
         return known.flatten(0, -2).index_copy(0, self._live, fresh).view_as(known)
