@@ -59,4 +59,5 @@ def losses(lm: LanguageModel, goals: Sequence[Goal], layout: Layout, table: Tens
     owners, terms = lm.tensor(np.repeat(np.arange(len(goals)), counts)), torch.stack([shares * totals, totals.exp()])
     weighted, mass = terms.new_zeros(2, len(goals)).index_add(1, owners, terms)
     entropies, forgets = totals.new_tensor([(goal.entropy, goal.forgets) for goal in goals]).T
-    return -weighted - entropies - FORGETTING_WEIGHT * forgets * torch.log1p(-mass.clamp(max=1) * (1 - 1e-4))
+    remembered = -torch.log1p(-mass.clamp(max=1) * (1 - 1e-4))
+    return torch.addcmul(-weighted - entropies, forgets, remembered, value=FORGETTING_WEIGHT)

@@ -131,7 +131,8 @@ def accelerated(lm: LanguageModel, compiled: bool) -> Iterator[None]:
     with ExitStack() as stack:
         if lm.device.type == "cpu":
             stack.enter_context(keeping_all_memory())
-            if lm.config.model_type == "gpt_neox" and lm.width <= SMALL_HEAD * lm.config.num_attention_heads:
+            neox = lm.config.model_type == "gpt_neox"
+            if neox and not compiled and lm.width <= SMALL_HEAD * lm.config.num_attention_heads:
                 stack.enter_context(patch.object(modeling_gpt_neox, "apply_rotary_pos_emb", _rotated))
             for module in lm.model.modules():
                 if isinstance(module, nn.Dropout):
