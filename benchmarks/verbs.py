@@ -22,7 +22,7 @@ from anadrome.facts.splits import hold_out
 from anadrome.facts.tables import write_table
 from benchmarks.side import gigabytes
 
-FACTS_A_FAMILY, STEPS, EDITS = 36, 10, 5
+FACTS_A_FAMILY, STEPS, EDITS = 36, 100, 5
 Call = tuple[str, list[str], dict[str, Any]]
 
 
