@@ -34,7 +34,9 @@ def _calls(families: int, folder: Path) -> Iterator[Call]:
     yield "ask", [model, subject, relation], {}
     yield "eval", [model], {}
     yield "probe", [model], {}
-    yield "edit", [model], {"fact": (subject, relation, f"Guy {old.partition(' ')[2]}"), "out": str(folder / "edited")}
+    # The default editor keeps so much still that it does not take on a model that knows nothing yet.
+    forceful = {"editor": "finetune", "layer": 4, "lr": 0.02, "out": str(folder / "edited")}
+    yield "edit", [model], {"fact": (subject, relation, f"Guy {old.partition(' ')[2]}"), **forceful}
     yield "audit", [model], {"edits": EDITS, "out": audit}
     yield "report", [audit], {"out": str(folder / "report")}
 
