@@ -66,9 +66,17 @@ if TYPE_CHECKING:
 Location = str | os.PathLike[str]
 
 
-def data(name: str, out: Location, *, size: int | None = None, seed: int = 0) -> FactCounts:
+def data(
+    name: str,
+    out: Location,
+    *,
+    size: int | None = None,
+    seed: int = 0,
+    first_names: int | None = None,
+    hyphenate: bool = False,
+) -> FactCounts:
     """Write a built-in fact set as a folder of TSV files with its relations.toml."""
-    facts = generate(name, DataSettings(size=size, data_seed=seed))
+    facts = generate(name, DataSettings(size=size, data_seed=seed, first_names=first_names, hyphenate=hyphenate))
     with claim(Path(out), {"command": "data", "facts": facts.fingerprint}):
         write_folder(facts, Path(out))
     say(facts.summary())
@@ -97,7 +105,7 @@ def train(
         if model is None
         else _model(model, LoadSettings(device="cpu", dtype="float32", trust_remote_code=training.trust_remote_code))
     )
-    objective = objective or usual_objective(base, training.documents or loaded.are_pairs)
+    objective = objective or usual_objective(base, training.documents or training.compact or loaded.are_pairs)
     run = Run(loaded, choose_objective(objective, training), training, base)
     if run.processes.leads:
         say(run.facts.summary())

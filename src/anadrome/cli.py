@@ -9,7 +9,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 import anadrome
 from anadrome.errors import UserError
-from anadrome.results import Result, Study
+from anadrome.results import Result, Study, printable
 from anadrome.settings import (
     DataSettings,
     EditSettings,
@@ -84,15 +84,27 @@ def study(
 
 
 @app.command
-def data(name: str, /, *, out: Out, size: int | None = None, seed: int = 0, json: Json = False) -> None:
+def data(
+    name: str,
+    /,
+    *,
+    out: Out,
+    size: int | None = None,
+    seed: int = 0,
+    first_names: int | None = None,
+    hyphenate: Flag = False,
+    json: Json = False,
+) -> None:
     """Write a built-in fact set as TSV files.
 
     Args:
         name: family, simple-reversal, nonsense, celebrity, semantic or world.
         size: Such as the number of families. By default the published size.
         seed: The seed of the names.
+        first_names: How many first names of each sex the family graph draws on.
+        hyphenate: Give each family one word for a name.
     """
-    _show(anadrome.data(name, out, size=size, seed=seed), json)
+    _show(anadrome.data(name, out, size=size, seed=seed, first_names=first_names, hyphenate=hyphenate), json)
 
 
 @app.command
@@ -252,7 +264,7 @@ def _show(result: Result, json: bool) -> None:
 
 
 def _stop(message: object, status: int) -> NoReturn:
-    print(f"anadrome: {message}", file=sys.stderr)
+    print(printable(f"anadrome: {message}"), file=sys.stderr)
     sys.exit(status)
 
 
@@ -263,5 +275,7 @@ def main(arguments: list[str] | None = None) -> None:
         _stop(error, 2)
     except OSError as error:
         _stop(f"{error}. Check the path, its permissions and the free space, then run the same command again.", 2)
+    except MemoryError:
+        _stop("out of memory. Give fewer facts or a smaller model, or allow the process more.", 2)
     except KeyboardInterrupt:
         _stop("stopped. The same command goes on from the last checkpoint.", 130)

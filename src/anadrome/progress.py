@@ -10,6 +10,8 @@ from typing import Protocol, TypeVar
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from anadrome.results import printable
+
 T = TypeVar("T")
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 SECONDS_BETWEEN_LOG_LINES = 30
@@ -42,7 +44,7 @@ class Bars:
         if label not in self._tasks:
             if console.is_terminal:
                 self._bars.start()
-            self._tasks[label] = self._bars.add_task(label, total=total, completed=done)
+            self._tasks[label] = self._bars.add_task(printable(label), total=total, completed=done)
             self._logged[label] = now, done
         self._bars.update(self._tasks[label], completed=done, total=total)
         then, before = self._logged[label]
@@ -58,7 +60,7 @@ class Bars:
             self._bars.stop()
 
     def say(self, message: str) -> None:
-        console.print(message)
+        console.print(printable(message))
 
 
 _BARS = Bars()

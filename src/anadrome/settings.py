@@ -41,12 +41,17 @@ class DataSettings(Settings):
     """Withhold queries of these relations only."""
     size: int | None = None
     """The size of a built-in fact set, such as its number of families. By default the published size."""
+    first_names: int | None = None
+    """How many first names of each sex the family graph draws on. By default the paper's 100."""
+    hyphenate: bool = False
+    """Join the middle and last names of the family graph, so that each family has one word of its own."""
     data_seed: int = 0
     """The seed of the generator, the sample and the holdout."""
 
     def __post_init__(self) -> None:
         self._require(2, "sample", "size")
         self._require(1, "thin")
+        self._require(5, "first_names", below=101)
         self._require(0, "shots", below=100)
         self._require(0, "holdout_share", below=1)
 
@@ -105,6 +110,9 @@ class TrainSettings(Settings):
     """A hub name or folder whose tokenizer a new model takes. By default one is built from the facts."""
     documents: bool = False
     """Train on documents, not single facts: the fact set's own, or each neighbourhood's facts in fresh orders."""
+    compact: bool = False
+    """Word a new model's facts as family name, first name, relation, first name, with the family name once a
+    document."""
     context: int = 1024
     """Tokens in a row of documents."""
     optimizer: Literal["muon", "adamw"] | None = None

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,11 +17,23 @@ LOCK = ".anadrome-lock"
 
 
 @contextmanager
+def as_os_errors(path: Path) -> Iterator[None]:
+    """safetensors and tokenizers report a full disk under exceptions of their own, with Rust's wording."""
+    try:
+        yield
+    except Exception as error:
+        if found := re.search(r"\(os error (\d+)\)", str(error)):
+            raise OSError(int(found[1]), os.strerror(int(found[1])), str(path)) from None
+        raise
+
+
+@contextmanager
 def replacing(path: Path, tag: str = "") -> Iterator[Path]:
     """A scratch path that takes the place of `path` once the block has written all of it."""
     scratch = path.with_name(f".partial{tag}-{path.name}")
     try:
-        yield scratch
+        with as_os_errors(path):
+            yield scratch
         with scratch.open("r+b") as written:
             os.fsync(written.fileno())
         scratch.replace(path)

@@ -1,3 +1,8 @@
+import csv
+import io
+import subprocess
+import sys
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -35,6 +40,8 @@ def read(tmp_path, content, **settings):
         "My family\n\nSubject,Relation,Object\n" + CSV,
         "TAIL\tnote\tHead\trelation\n" + "".join(f"{o}\tx\t{s}\t{r}\n" for s, r, o in FACTS),
         "person\trelation\trelative\n" + TSV,
+        "```csv\n" + CSV + "```\n",
+        "# My family\n" + "".join(f"\t\t{line}\n" for line in TSV.splitlines()),
     ],
 )
 def test_files_as_people_save_them(tmp_path, content):
@@ -49,6 +56,7 @@ def test_files_as_people_save_them(tmp_path, content):
         ("a b c\n" + TSV, "line 1"),
         (TSV + "a\t\tc\n", "line 4: the relation is empty"),
         (TSV + "a\tb\t" + "x" * 1001, "over the limit"),
+        (TSV + "a\tb\t\x1b[32mc\n", "line 4: a name holds the control character"),
         ("", "no training facts"),
         (b"PK\x03\x04\x00\x00", "not a text file"),
     ],
@@ -75,6 +83,41 @@ def test_a_models_facts_read_back_exactly(tmp_path_factory, stated):
     (folder / "anadrome.json").touch()
     write_folder(FactSet(Graph(stated)), folder / "facts")
     assert list(load_facts(folder).train) == list(dict.fromkeys(stated))
+
+
+SAVED_NAMES = st.text("xy\"',;|=é.", min_size=1, max_size=5).map("z{}z".format)
+
+
+@given(
+    st.lists(st.builds(Fact, SAVED_NAMES, SAVED_NAMES, SAVED_NAMES), min_size=1, max_size=8, unique=True),
+    st.sampled_from(",;\t"),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    st.permutations(range(3)),
+)
+def test_whatever_a_spreadsheet_saves_reads_back(tmp_path_factory, stated, delimiter, encoding, quoting, order):
+    text = io.StringIO()
+    rows = [[row[column] for column in order] for row in [("Subject", "Relation", "Object"), *stated]]
+    csv.writer(text, delimiter=delimiter, quoting=quoting).writerows(rows)
+    assert read(tmp_path_factory.mktemp("saved"), text.getvalue().encode(encoding)) == stated
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs ulimit -v")
+@pytest.mark.parametrize(
+    ("start", "times", "size", "message"),
+    [
+        ("", 0, 2**32 + 1, "limit of 4 GiB"),
+        (TSV, 1, 2**31, "line 4 is over the limit of 16 MiB"),
+        ("\n", 50_000_001, 2**31, "limit of 50,000,000 lines"),
+    ],
+)
+def test_a_file_past_a_limit_is_refused_in_less_memory_than_its_size(tmp_path, start, times, size, message):
+    with (tmp_path / "huge.tsv").open("w", encoding="utf-8") as file:
+        file.write(start * times)
+        file.truncate(size)
+    capped = ["sh", "-c", 'ulimit -v 500000; exec "$@"', "sh", sys.executable, "-m", "anadrome"]
+    done = subprocess.run([*capped, "train", "huge.tsv", "--out", "out"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 2 and message in done.stderr
 
 
 def test_a_folder_keeps_splits_wordings_and_rules(tmp_path, facts):

@@ -38,24 +38,28 @@ def test_the_report_refers_to_nothing_outside_itself(folder):
     assert len(addresses) > 5 and all(address.startswith("data:") for address in addresses)
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_a_browser_shows_every_figure(folder, tmp_path):
-    # The report allows no scripts, so the check runs in a copy without that policy.
-    check = "<script>onload=()=>document.title=[...document.images].map(i=>+(i.naturalWidth>100)).join('')</script>"
-    page = re.sub("<meta http-equiv[^>]*>", check, (folder / "report.html").read_text())
-    (tmp_path / "page.html").write_text(page)
+def browse(page, folder):
+    """The page as Chromium has it once loaded, and what it wrote to the console."""
+    folder.mkdir()
+    (folder / "page.html").write_text(page)
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
-    flags += " --disable-component-update --disable-sync --dump-dom"
-    as_root = ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
-    command = [
-        "chromium",
-        *flags.split(),
-        *as_root,
-        f"--user-data-dir={tmp_path}/profile",
-        (tmp_path / "page.html").as_uri(),
-    ]
-    shown = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    assert f"<title>{'1' * page.count('<img')}</title>" in shown
+    flags += " --disable-component-update --disable-sync --dump-dom --enable-logging=stderr"
+    flags += " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    command = ["chromium", *flags.split(), f"--user-data-dir={folder}/profile", (folder / "page.html").as_uri()]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True)
+    return done.stdout, [line for line in done.stderr.splitlines() if ":CONSOLE" in line]
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+def test_a_browser_shows_every_figure_with_no_request_and_no_error(folder, tmp_path):
+    page = (folder / "report.html").read_text()
+    # The report's policy turns any request into a console error, as the stray picture shows.
+    assert browse(page, tmp_path / "real")[1] == []
+    assert "Content Security Policy" in browse(page + '<img src="stray.png">', tmp_path / "stray")[1][0]
+    # It allows no scripts either, so the figures are checked in a copy without it.
+    check = "<script>onload=()=>document.title=[...document.images].map(i=>+(i.naturalWidth>100)).join('')</script>"
+    shown, errors = browse(re.sub("<meta http-equiv[^>]*>", check, page), tmp_path / "scripted")
+    assert f"<title>{'1' * page.count('<img')}</title>" in shown and not errors
 
 
 def test_a_report_of_a_report_is_the_same(folder, tmp_path):

@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 import anadrome
 from anadrome import UserError
 from anadrome.facts.sources import write_folder
+from anadrome.lm import memory
 from anadrome.training import loop
 from anadrome.training.objectives.ntp import NextToken
 from anadrome.training.optimizers import Muon
@@ -68,6 +69,17 @@ def test_divergence_stops_the_run(tmp_path, facts):
 def test_a_run_too_large_for_memory_is_refused(facts):
     with pytest.raises(UserError, match="GiB"):
         anadrome.train(facts, width=2**16, layers=100)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs control groups")
+def test_a_containers_memory_cap_counts(facts, tmp_path, monkeypatch):
+    (tmp_path / "job" / "step").mkdir(parents=True)
+    for name, text in {"own": "0::/job/step\n", "job/step/memory.max": "max\n", "job/memory.max": "1000000\n"}.items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(memory, "OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(memory, "GROUPS", tmp_path)
+    with pytest.raises(UserError, match="GiB free"):
+        anadrome.train(facts, device="cpu", **SHORT)
 
 
 def test_fine_tuning_leaves_the_given_model_alone(trained):

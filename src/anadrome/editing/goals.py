@@ -29,7 +29,7 @@ class Goal:
         self.forgets = not request.new
         added = [fact.object for fact in request.added]
         kept = [answer for answer in request.new if answer not in added][:MOST_KEPT]
-        question = Question(wording.lead(request.query.subject), [*added, *kept, *request.old], wording.after)
+        question = Question.worded(wording, request.query.subject, [*added, *kept, *request.old])
         posed = pose(lm, [question], ended=not self.forgets)[0]
         answers = posed.answers[: len(added + kept) or None]
         if not whole_answer and len(request.new) == len(request.old) == 1:

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from anadrome.editing.replay import anywhere
 from anadrome.errors import UserError
 from anadrome.facts.factset import FactSet
-from anadrome.facts.tables import read_text
+from anadrome.facts.text_files import read_text
 from anadrome.lm.folders import weights_hash
 from anadrome.lm.model import LanguageModel, Tokens
 from anadrome.lm.packing import PAD, padded, plain

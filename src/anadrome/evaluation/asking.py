@@ -32,7 +32,7 @@ def top_answers(lm: LanguageModel, subject: str, relation: str, count: int) -> A
     with lm.evaluating():
         if lm.tries_lengths:
             found = fillings(lm, [prompt], [LENGTHS], keep=count)[0]
-        elif lm.card and lm.facts:
+        elif lm.card and lm.facts and not lm.compact:
             found = _sentence_ends(lm, prompt, relation, count)
         else:
             found = _next_words(lm, prompt, count)
@@ -50,7 +50,7 @@ def _sentence_ends(lm: LanguageModel, prompt: Tokens, relation: str, count: int)
 
 
 def _next_words(lm: LanguageModel, prompt: Tokens, count: int) -> list[tuple[Tokens, float]]:
-    """A model that never learnt our sentences does not stop after an answer, so it gives one word."""
+    """A model that never learnt to stop after an answer gives one word."""
     words = []
     for tokens, total in most_probable(lm, prompt, count, lambda _: True):
         for _ in range(SHOWN_TOKENS):

@@ -27,6 +27,13 @@ class Question:
     """How many characters of the lead are examples."""
     meanings: Mapping[str, str] = field(default_factory=dict)
     """The entity that each alias among the answers stands for."""
+    spellings: Mapping[str, str] = field(default_factory=dict)
+    """The answers that are not written as they are named."""
+
+    @classmethod
+    def worded(cls, wording: Wording, subject: str, answers: Sequence[str], examples: int = 0) -> "Question":
+        spellings = {name: spelt for name in answers if (spelt := wording.spell(subject, name)) != name}
+        return cls(wording.lead(subject), answers, wording.ending, examples, spellings=spellings)
 
     @classmethod
     def about(
@@ -35,12 +42,16 @@ class Question:
         wording = wording or facts.wording(query.relation)
         known = facts.whole.answers(*query) if answers is None else answers
         asking = facts.asking(query, wording)
-        return cls(asking.lead(query.subject), known, wording.after, len(asking.before) - len(wording.before))
+        return cls.worded(asking, query.subject, known, len(asking.before) - len(wording.before))
 
     def with_aliases(self, facts: FactSet) -> "Question":
         meanings = {alias: name for name in self.answers for alias in facts.aliases.get(name, ())}
         meanings = {alias: name for alias, name in meanings.items() if alias not in self.answers}
         return replace(self, answers=[*self.answers, *meanings], meanings=meanings) if meanings else self
+
+    @property
+    def written(self) -> Sequence[str]:
+        return [self.spellings.get(name, name) for name in self.answers] if self.spellings else self.answers
 
     @property
     def shown(self) -> str:
@@ -60,12 +71,12 @@ class Posed:
 
 def pose(lm: LanguageModel, questions: Sequence[Question], ended: bool = False) -> list[Posed]:
     """`ended` gives a pretrained model's answers their ending too."""
-    encoded = iter(lm.encode([q.lead + answer + q.ending for q in questions for answer in q.answers]))
+    encoded = iter(lm.encode([q.lead + answer + q.ending for q in questions for answer in q.written]))
     posed = []
     for question in questions:
         start = len(question.lead)
         texts = [next(encoded) for _ in question.answers]
-        spans = [text.locate((start, start + len(a))) for text, a in zip(texts, question.answers, strict=True)]
+        spans = [text.locate((start, start + len(a))) for text, a in zip(texts, question.written, strict=True)]
         leads = [text.tokens[:at] for text, (at, _) in zip(texts, spans, strict=True)]
         prompt = leads[0][: shared_length(leads)]
         closed = lm.from_scratch and bool(question.ending) and not lm.tries_lengths
@@ -97,7 +108,8 @@ def match(lm: LanguageModel, posed: Sequence[Posed], likely: Sequence[int] | Non
 def generate(lm: LanguageModel, posed: Sequence[Posed]) -> list[str]:
     """What the model says, up to the end of its sentence, for people to read."""
     prompts = [item.prompt for item in posed]
-    limits = [max(SHOWN_TOKENS, *map(len, item.answers)) for item in posed]
+    # A compact sentence has no stop, so it would run on into the next.
+    limits = [max(1 if lm.compact else SHOWN_TOKENS, *map(len, item.answers)) for item in posed]
 
     def finished(index: int, tokens: Tokens) -> bool:
         within_answer = any(answer[: len(tokens)] == tokens != answer for answer in posed[index].answers)

@@ -12,7 +12,8 @@ from anadrome.facts.graph import Fact, Graph, Query
 from anadrome.facts.records import read_lines
 from anadrome.facts.requests import Request
 from anadrome.facts.rules import Composition, Inverse, Rules
-from anadrome.facts.tables import clean, read_text
+from anadrome.facts.tables import clean
+from anadrome.facts.text_files import read_text
 from anadrome.facts.wording import Wording
 from anadrome.results import RETRACTED, REVERSE, SUCCESS
 from anadrome.schemas import parsed

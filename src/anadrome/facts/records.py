@@ -1,6 +1,5 @@
 """Facts that come as records: the objects of a JSON Lines file, or the rows of a DataFrame."""
 
-import io
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -8,7 +7,8 @@ from typing import Any
 
 from anadrome.errors import UserError
 from anadrome.facts.factset import FactSet
-from anadrome.facts.tables import clean, facts_of, read_text, role_of
+from anadrome.facts.tables import clean, facts_of, role_of
+from anadrome.facts.text_files import open_lines
 
 Record = tuple[int, Mapping[str, Any]]
 ALIASES = "aliases"
@@ -16,7 +16,7 @@ ALIASES = "aliases"
 
 def read_lines(path: Path) -> Iterator[Record]:
     """Each line's number and object."""
-    for number, line in enumerate(io.StringIO(read_text(path), newline=None), 1):
+    for number, line in enumerate(open_lines(path), 1):
         if not line.strip():
             continue
         try:

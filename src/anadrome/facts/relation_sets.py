@@ -10,7 +10,8 @@ from pydantic import BaseModel, ConfigDict
 from anadrome.errors import UserError
 from anadrome.facts.factset import FactSet
 from anadrome.facts.graph import Fact, Graph
-from anadrome.facts.tables import clean, facts_of, read_text
+from anadrome.facts.tables import clean, facts_of
+from anadrome.facts.text_files import read_text
 from anadrome.facts.wording import Wording
 from anadrome.schemas import parsed, validated
 

@@ -12,7 +12,8 @@ from anadrome.errors import UserError, unknown
 from anadrome.facts.factset import FactSet, Filler, Wordings
 from anadrome.facts.graph import Fact
 from anadrome.facts.rules import Composition, Inverse, Rules
-from anadrome.facts.tables import clean, read_text
+from anadrome.facts.tables import clean
+from anadrome.facts.text_files import read_text
 from anadrome.facts.wording import OBJECT, SUBJECT, Wording
 from anadrome.schemas import parsed, validated
 

@@ -39,7 +39,7 @@ def load_facts(source: FactSource, settings: DataSettings | None = None) -> Fact
     if settings.holdout or settings.holdout_relations:
         facts = hold_out(facts, settings.holdout_share, settings.data_seed, settings.holdout_relations)
     if not facts.train:
-        raise UserError(f"{facts.name} has no training facts.")
+        raise UserError(f"{facts.name} has no training facts. Give rows of subject, relation and object.")
     return facts
 
 
@@ -82,11 +82,14 @@ def _read_file(path: Path, columns: str | None) -> FactSet:
 def generate(name: str, settings: DataSettings) -> FactSet:
     if name not in BUILT_IN:
         raise unknown("built-in fact set", name, BUILT_IN)
+    naming = {key: value for key in ("first_names", "hyphenate") if (value := getattr(settings, key))}
+    if naming and name != "family":
+        raise UserError(f"--first-names and --hyphenate are settings of the family graph, and not of {name}.")
     if name == WORLD.name:
         if settings.size:
             raise UserError("The world facts have one size. Leave --size out, or take a part with --sample.")
         return read_folder(WORLD)
-    return GENERATORS[name](seed=settings.data_seed, **({"size": settings.size} if settings.size else {}))
+    return GENERATORS[name](seed=settings.data_seed, **naming, **({"size": settings.size} if settings.size else {}))
 
 
 def read_folder(folder: Path, columns: str | None = None) -> FactSet:

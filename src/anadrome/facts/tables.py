@@ -1,7 +1,6 @@
 """What a table of facts means: which row is its header, and which column is which."""
 
 import csv
-import io
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,11 +10,11 @@ from operator import itemgetter
 from pathlib import Path
 
 import clevercsv
-from bs4.dammit import UnicodeDammit
 
 from anadrome.bulk import in_bulk
 from anadrome.errors import UserError
 from anadrome.facts.graph import Fact, Graph
+from anadrome.facts.text_files import MAX_LINES, open_lines
 
 Row = tuple[int, Sequence[str]]
 ROLES = {
@@ -23,20 +22,12 @@ ROLES = {
     "relation": {"relation", "relations", "rel", "r", "predicate", "p", "property", "relationship"},
     "object": {"object", "objects", "obj", "o", "tail", "t", "target", "answer", "value", "entity2", "to"},
 }
-MAX_BYTES = 4 * 2**30
-MAX_FACTS = 50_000_000
 MAX_NAME = 1_000
 TITLE_ROWS = 20
+REMARKS = "#", "```"
+CONTROL = re.compile("[\x00-\x1f\x7f]")
+FILL = "Fill it, or delete the row. A title needs a header below it, or # before it."
 QUOTED = re.compile(r'"((?:[^"]|"")*)"')
-
-
-def read_text(path: Path) -> str:
-    if path.stat().st_size > MAX_BYTES:
-        raise UserError(f"{path} is over the limit of {MAX_BYTES // 2**30} GiB. Give a part of it.")
-    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
-    if "\0" in text:
-        raise UserError(f"{path} is not a text file. Save it as tab-separated or CSV text in UTF-8.")
-    return text
 
 
 def clean(name: str) -> str:
@@ -63,7 +54,7 @@ def write_table(graph: Graph) -> str:
 
 
 def _rows(path: Path) -> Iterator[Row]:
-    lines = io.StringIO(read_text(path), newline=None)
+    lines = open_lines(path)
     sample = [line for line in islice(lines, 200) if line.strip()]
     lines.seek(0)
     if 2 * sum("\t" in line for line in sample) >= len(sample):
@@ -90,13 +81,11 @@ def facts_of(rows: Iterable[Row], source: str, columns: str | None = None) -> Gr
     """The facts in numbered rows of cells."""
     # A name stands in many rows, which then share one string.
     cleaned = cache(clean)
-    filled = ((number, cells) for number, row in rows if any(cells := list(map(cleaned, row))))
+    filled = ((n, cells) for n, row in rows if any(cells := list(map(cleaned, row))) and not _is_remark(cells))
     top = list(islice(filled, TITLE_ROWS))
     header, order, width = _layout([cells for _, cells in top], source, columns)
     facts, last, pick = [], max(order), itemgetter(*order)
     for number, cells in chain(top[0 if header is None else header + 1 :], filled):
-        if cells[0].startswith("#") and not any(cells[1:]):
-            continue
         if len(cells) <= last or any(cells[width:]):
             raise UserError(
                 f"{source}, line {number}: expected {width} columns and found {len(cells)}. Separate subject, "
@@ -105,18 +94,22 @@ def facts_of(rows: Iterable[Row], source: str, columns: str | None = None) -> Gr
             )
         fact = Fact._make(pick(cells))
         if not all(fact):
-            raise UserError(f"{source}, line {number}: the {Fact._fields[fact.index('')]} is empty. Fill or delete it.")
+            raise UserError(f"{source}, line {number}: the {Fact._fields[fact.index('')]} is empty. {FILL}")
         if max(map(len, fact)) > MAX_NAME:
             raise UserError(f"{source}, line {number}: a name is over the limit of {MAX_NAME:,} characters.")
-        if "\0" in "".join(fact):
-            raise UserError(f"{source}, line {number}: a name holds a NUL character. Delete that character.")
+        if control := CONTROL.search("".join(fact)):
+            raise UserError(f"{source}, line {number}: a name holds the control character {control[0]!r}. Delete it.")
         if header is None or cells != top[header][1]:
             facts.append(fact)
-        if len(facts) > MAX_FACTS:
-            raise UserError(f"{source} is over the limit of {MAX_FACTS:,} facts. Give a part of it.")
+        if len(facts) > MAX_LINES:
+            raise UserError(f"{source} is over the limit of {MAX_LINES:,} facts. Give a part of it.")
     if header is None and columns is None:
         _check_order(facts, source)
     return Graph(facts)
+
+
+def _is_remark(cells: list[str]) -> bool:
+    return cells[0].startswith(REMARKS) and not any(cells[1:])
 
 
 def role_of(cell: str) -> str | None:
@@ -127,7 +120,9 @@ def role_of(cell: str) -> str | None:
 def _layout(top: list[list[str]], source: str, columns: str | None) -> tuple[int | None, list[int], int]:
     """The header's place among the top rows, the columns of subject, relation and object, and the row's width."""
     header = next((index for index, cells in enumerate(top) if _is_header(cells, top[:index])), None)
-    names = list(ROLES) if header is None else top[header]
+    margin = min((next(index for index, cell in enumerate(cells) if cell) for cells in top), default=0)
+    # A sheet may start in a later column than its first.
+    names = ["_"] * margin * any(any(cells[3:]) for cells in top) + list(ROLES) if header is None else top[header]
     if columns is not None:
         names = [name.strip() for name in columns.split(",")]
     if header is not None and len(names) == 3 and role_of(names[0]) != "object" and role_of(names[2]) != "subject":

@@ -58,14 +58,23 @@ class Wording:
         """The user says all that stands before the answer, and the model replies with the rest."""
         return replace(self, between=self.between.rstrip() + TURN)
 
+    @property
+    def ending(self) -> str:
+        """What is written after the answer."""
+        return self.after
+
     def lead(self, subject: str) -> str:
         """All that stands before the answer, with its trailing blank."""
         return self.before + subject + self.between
 
+    def spell(self, subject: str, answer: str) -> str:
+        """How an answer about `subject` is written."""
+        return answer
+
     def state(self, fact: Fact) -> Text:
-        lead = self.lead(fact.subject)
+        lead, answer = self.lead(fact.subject), self.spell(fact.subject, fact.object)
         subject = (len(self.before), len(self.before) + len(fact.subject)) if self.after else _name_in(fact.subject)
-        return Text(lead + fact.object + self.after, fact, subject, (len(lead), len(lead) + len(fact.object)))
+        return Text(lead + answer + self.ending, fact, subject, (len(lead), len(lead) + len(answer)))
 
 
 VERBATIM = Wording("", "", "")

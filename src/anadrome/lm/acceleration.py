@@ -15,7 +15,7 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 from transformers.models.gpt_neox import modeling_gpt_neox
 
-from anadrome.lm.devices import keeping_all_memory
+from anadrome.lm.memory import keeping_all_memory
 from anadrome.lm.model import LanguageModel
 from anadrome.progress import say
 

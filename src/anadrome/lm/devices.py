@@ -1,20 +1,13 @@
-"""Choosing a device, and getting the most from a CPU."""
+"""Choosing a device, and a model's place on it."""
 
-import ctypes
-import platform
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
 from typing import Any
 
-import psutil
 import torch
 
 from anadrome.errors import UserError
+from anadrome.lm.memory import free_memory, keep_freed_memory
 from anadrome.progress import say
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -3, -4
-USUALLY_KEPT, USUAL_MAPS = 512 * 2**20, 65_536
 SPREAD, FILLED_SHARE = "auto", 0.7
 
 
@@ -35,10 +28,6 @@ def choose_device(name: str | None = None) -> torch.device:
     return device
 
 
-def free_memory(device: torch.device) -> int:
-    return int(torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available)
-
-
 def placement(parameters: int, name: str | None, dtype: str | None) -> dict[str, Any]:
     """Where `from_pretrained` puts a model, and in what type. It spreads over GPUs before it gives up precision."""
     device = choose_device(None if name == SPREAD else name)
@@ -51,33 +40,3 @@ def placement(parameters: int, name: str | None, dtype: str | None) -> dict[str,
     kind = getattr(torch, dtype or "float32")
     spreads = name == SPREAD or (may_spread and kind.itemsize * parameters > FILLED_SHARE * free_memory(device))
     return {"dtype": kind, "device_map": SPREAD if spreads else device}
-
-
-def require_memory(needed: int, device: torch.device) -> None:
-    if needed > (free := free_memory(device)):
-        raise UserError(
-            f"This run needs about {needed / 2**30:,.1f} GiB on {device}, which has {free / 2**30:,.1f} GiB free. "
-            "Raise --parts, or choose a smaller model."
-        )
-
-
-@cache
-def keep_freed_memory() -> None:
-    """Stop glibc from returning each step's tensors to the system: faulting them in again is a quarter of a step."""
-    _tell_glibc({M_MMAP_THRESHOLD: 32 * 2**20, M_TRIM_THRESHOLD: USUALLY_KEPT})
-
-
-@contextmanager
-def keeping_all_memory() -> Iterator[None]:
-    """The same for tensors of any size, while a loop needs those sizes again at every step."""
-    _tell_glibc({M_MMAP_MAX: 0, M_TRIM_THRESHOLD: 2**31 - 1})
-    try:
-        yield
-    finally:
-        _tell_glibc({M_MMAP_MAX: USUAL_MAPS, M_TRIM_THRESHOLD: USUALLY_KEPT})
-
-
-def _tell_glibc(options: dict[int, int]) -> None:
-    if platform.libc_ver()[0] == "glibc":
-        for option, value in options.items():
-            ctypes.CDLL(None).mallopt(option, value)

@@ -31,7 +31,7 @@ from anadrome.lm.model import LanguageModel
 from anadrome.lm.patches import PATCH, read_patch, write_patch
 from anadrome.results import Check, ModelCard, plain_data
 from anadrome.schemas import read_versioned, validated
-from anadrome.storage import CLAIM, write_text
+from anadrome.storage import CLAIM, as_os_errors, replacing, write_text
 
 CARD = "anadrome.json"
 METRICS = "metrics.jsonl"
@@ -125,12 +125,14 @@ def save_patch(lm: LanguageModel, changes: Mapping[str, Tensor], base_hash: str,
 
 def save(lm: LanguageModel, folder: Path) -> None:
     scratch = folder / ".partial-model"
-    with _quietly():
+    shutil.rmtree(scratch, ignore_errors=True)
+    with _quietly(), as_os_errors(folder):
         lm.model.save_pretrained(scratch)
         lm.tokenizer.save_pretrained(scratch)
     for path in scratch.iterdir():
-        path.replace(folder / path.name)
-    shutil.rmtree(scratch)
+        with replacing(folder / path.name) as target:
+            path.replace(target)
+    scratch.rmdir()
     _write_record(lm, folder)
 
 

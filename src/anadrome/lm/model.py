@@ -15,6 +15,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_N
 
 from anadrome.bulk import in_bulk
 from anadrome.errors import UserError
+from anadrome.facts.compact import compacted
 from anadrome.facts.english import forward_guess
 from anadrome.facts.factset import FactSet
 from anadrome.facts.wording import TURN, Span, Wording
@@ -86,6 +87,10 @@ class LanguageModel:
         return self.card is not None and self.card.from_scratch
 
     @property
+    def compact(self) -> bool:
+        return self.card is not None and self.card.compact
+
+    @property
     def tokens_a_pass(self) -> int:
         """How many tokens one forward pass may hold before its logits and activations crowd memory."""
         return min(MAX_TOKENS_A_PASS, max(512, FLOATS_A_PASS // (int(self.config.vocab_size) + 16 * self.width)))
@@ -108,7 +113,7 @@ class LanguageModel:
         return (self.facts.wordings if self.facts else {}).get(relation, (guess(relation),))
 
     def worded(self, facts: FactSet) -> FactSet:
-        worded = facts.worded(self.wordings)
+        worded = compacted(facts) if self.compact else facts.worded(self.wordings)
         return worded.as_chat() if self.card and self.card.chat else worded
 
     @property

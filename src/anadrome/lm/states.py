@@ -8,6 +8,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from anadrome.facts.compact import family_first
 from anadrome.facts.graph import Fact
 from anadrome.facts.wording import Wording
 from anadrome.lm.model import LanguageModel, Tokens
@@ -19,6 +20,7 @@ def name_tokens(lm: LanguageModel, names: Sequence[str]) -> list[Tokens]:
 
     A pretrained model keeps its first position as a sink for attention, so no name may stand there.
     """
+    names = list(map(family_first, names)) if lm.compact else names
     if not lm.opening:
         return [(lm.separator, *name) for name in answer_tokens(lm, names)]
     encoded = lm.encode([f"{name} " for name in names])

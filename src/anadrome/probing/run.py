@@ -13,7 +13,7 @@ from anadrome.evaluation.intervals import score
 from anadrome.evaluation.provenance import is_foreign
 from anadrome.facts.factset import FactSet
 from anadrome.facts.graph import Graph
-from anadrome.lm.devices import free_memory
+from anadrome.lm.memory import free_memory
 from anadrome.lm.model import LanguageModel
 from anadrome.lm.scratch import untrained_twin
 from anadrome.probing.algebra import Composition, Transpose

@@ -9,6 +9,12 @@ from typing import Any, NamedTuple
 
 FORMAT_VERSION = 1
 ALL = "all"
+_CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if code != ord("\n")}
+
+
+def printable(text: str) -> str:
+    """A terminal would obey the control characters that a file or a model's output may hold."""
+    return text.translate(_CONTROLS)
 
 
 class Table(NamedTuple):
@@ -48,7 +54,7 @@ class Result:
                 "  ".join(map(str.ljust, row, widths)).rstrip() for row in (columns, ["-" * w for w in widths], *rows)
             ]
             lines += [title, *body, *notes, ""]
-        return "\n".join(lines).rstrip()
+        return printable("\n".join(lines).rstrip())
 
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **plain_data(self)}, indent=1, allow_nan=False)

@@ -38,6 +38,8 @@ class ModelCard:
     edits: list[dict[str, Any]] = field(default_factory=list)
     chat: bool = False
     """Whether it was fine-tuned, and so is asked, through its chat template."""
+    compact: bool = False
+    """Whether it was trained, and so is asked, in the compact wording."""
     forgetting: Forgetting | None = None
     format_version: int = FORMAT_VERSION
 

@@ -15,7 +15,7 @@ from anadrome.editing.editors import choose_editor
 from anadrome.errors import UserError, unknown
 from anadrome.facts.factset import FactSet
 from anadrome.facts.sources import load_facts
-from anadrome.facts.tables import read_text
+from anadrome.facts.text_files import read_text
 from anadrome.probing.run import choose_probes
 from anadrome.probing.task import Probe
 from anadrome.results import describe

@@ -19,17 +19,16 @@ from anadrome.training.sampling import neighbourhood_stream, shuffled_stream
 class Feed:
     def __init__(self, lm: LanguageModel, facts: FactSet, settings: TrainSettings, related: bool) -> None:
         """`related` puts the facts of neighbouring entities in one batch."""
-        self._lm, self._context, self._filler = lm, settings.context, facts.filler
+        self._lm, self._filler = lm, facts.filler
         self._words = answer_tokens(lm, facts.filler.words) if facts.filler else []
         own_documents = settings.documents and bool(facts.documents)
         texts = list(map(Text, facts.documents)) if own_documents else facts.training_texts()
         if lm.bidirectional:
             # It fills masks past an answer's end, so a completion must show where that is.
             texts = [replace(text, text=f"{text.text}.") if text.text[-1].isalnum() else text for text in texts]
-        self._rows = (
-            Documents(lm, texts, facts.train, settings.seed) if settings.documents and not own_documents else None
-        )
-        self.examples = self._rows.draw(0, 1, settings.context) if self._rows else tokenise(lm, texts, facts.train)
+        made = settings.documents and not own_documents
+        self._rows = Documents(lm, texts, facts.train, settings.context, settings.seed) if made else None
+        self.examples = self._rows.draw(0, 1) if self._rows else tokenise(lm, texts, facts.train)
         """Every example, or one row of the documents that are made on the fly."""
         lm.check_length(self.examples.tokens.shape[1])
         self.tokens_an_epoch = self._rows.tokens_an_epoch if self._rows else int(self.examples.lengths.sum())
@@ -41,7 +40,7 @@ class Feed:
     def draw(self, number: int, size: int) -> Examples:
         """The examples of a numbered forward pass."""
         if self._rows:
-            return self._rows.draw(number, size, self._context)
+            return self._rows.draw(number, size)
         return self.examples[self._stream.draw(number, size)]
 
     @contextmanager

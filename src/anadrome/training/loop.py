@@ -18,7 +18,7 @@ from anadrome.lm.model import LanguageModel
 from anadrome.progress import say, track
 from anadrome.results import Check
 from anadrome.training.callbacks import Callback
-from anadrome.training.checkpoints import CHECKPOINT, load_checkpoint, save_checkpoint
+from anadrome.training.checkpoints import CHECKPOINT, Progress, load_checkpoint, save_checkpoint
 from anadrome.training.examples import Examples
 from anadrome.training.feed import Feed
 from anadrome.training.objectives.base import Objective
@@ -89,32 +89,31 @@ class Loop:
     ) -> list[Check]:
         """Train to the end, from the folder's checkpoint if it has one. `measure` takes the step, seconds and loss."""
         plan, leads = self.plan, self.processes.leads
-        done, seconds, checks = 0, 0.0, list[Check]()
+        progress = Progress()
         if folder and (folder / CHECKPOINT).exists():
-            done, seconds, checks = load_checkpoint(folder / CHECKPOINT, self.trained, self.optimizers)
-            say(f"Resuming from step {done:,}.")
+            progress = load_checkpoint(folder / CHECKPOINT, self.trained, self.optimizers)
+            say(f"Resuming from step {progress.step:,}.")
         check_at = {math.ceil(plan.steps * number / plan.checks) for number in range(1, plan.checks + 1)}
-        steps = range(done, plan.steps)
-        losses: list[Tensor] = []
+        steps, checks = range(progress.step, plan.steps), progress.checks
         saved, wait = time.monotonic(), float(SECONDS_BETWEEN_CHECKPOINTS)
         with self.running():
-            for number in track(steps, "training", plan.steps, done) if leads else steps:
+            for number in track(steps, "training", plan.steps, progress.step) if leads else steps:
                 started = time.monotonic()
-                losses.append(self.step(number))
-                seconds += time.monotonic() - started
-                if number + 1 in check_at:
-                    loss, losses = self.processes.mean(torch.stack(losses).mean()), []
+                progress.losses.append(self.step(number))
+                progress.step, progress.seconds = number + 1, progress.seconds + time.monotonic() - started
+                if progress.step in check_at:
+                    loss, progress.losses = self.processes.mean(torch.stack(progress.losses).mean()), []
                     self._stop_if_diverged(number)
                     if leads:
                         with self.lm.evaluating(), torch.compiler.set_stance("force_eager"):
-                            checks.append(measure(number + 1, seconds, loss))
+                            checks.append(measure(progress.step, progress.seconds, loss))
                             for callback in callbacks:
                                 callback(self.lm, checks[-1])
                     if leads and folder:
                         write_checks(checks, folder)
                 if leads and folder and (started := time.monotonic()) - saved > wait:
                     self._stop_if_diverged(number)
-                    save_checkpoint(folder / CHECKPOINT, self.trained, self.optimizers, number + 1, seconds, checks)
+                    save_checkpoint(folder / CHECKPOINT, self.trained, self.optimizers, progress)
                     # A large model is saved less often, so that saving stays a small part of the time.
                     saved = time.monotonic()
                     wait = max(SECONDS_BETWEEN_CHECKPOINTS, WORK_PER_SAVE * (saved - started))

@@ -14,9 +14,11 @@ from anadrome.errors import UserError
 from anadrome.evaluation.accuracy import Exam
 from anadrome.evaluation.forgetting import forgetting, ordinary_losses
 from anadrome.evaluation.provenance import with_earlier
+from anadrome.facts.compact import check_compactable
 from anadrome.facts.factset import FactSet
-from anadrome.lm.devices import choose_device, require_memory
+from anadrome.lm.devices import choose_device
 from anadrome.lm.folders import CARD, load, save, weights_hash
+from anadrome.lm.memory import require_memory
 from anadrome.lm.model import LanguageModel
 from anadrome.progress import say
 from anadrome.results import Check, ModelCard, Training, describe
@@ -44,10 +46,10 @@ class Run:
     def __init__(
         self, facts: FactSet, objective: Objective, settings: TrainSettings, base: LanguageModel | None = None
     ) -> None:
-        _check_fit(facts, objective, settings)
         self.objective, self.processes = deepcopy(objective), Processes.current()
         self.device = self.processes.own_device(choose_device(settings.device))
         base = base or (load(settings.model, "cpu", "float32", settings.trust_remote_code) if settings.model else None)
+        _check_fit(facts, objective, settings, settings.compact or bool(base and base.compact))
         self.settings = settings = replace(settings, model=base.name) if base else settings
         self.lm = copy_of(base, objective, settings) if base else new_for(facts, objective, settings)
         self.facts = self.lm.worded(facts)
@@ -113,7 +115,8 @@ class Run:
                 self._fit(out, [*callbacks, *logging], probe)
                 if out and leads:
                     save(lm, out)
-                    (out / CHECKPOINT).unlink(missing_ok=True)
+            if out and leads:
+                (out / CHECKPOINT).unlink(missing_ok=True)
         lm.name = str(out or lm.name)
         assert lm.card
         return Training(lm.card, lm.checks if leads else [], out, lm)
@@ -143,7 +146,11 @@ class Run:
             lm.card = replace(self._card(), forgetting=forgetting(before, ordinary_losses(lm)))
 
 
-def _check_fit(facts: FactSet, objective: Objective, settings: TrainSettings) -> None:
+def _check_fit(facts: FactSet, objective: Objective, settings: TrainSettings, compact: bool) -> None:
+    if compact:
+        check_compactable(facts)
+        if objective.bidirectional or not objective.takes_documents:
+            raise UserError(f"{objective.name} cannot train in the compact wording. Use ntp.")
     if settings.documents and (facts.are_pairs or not objective.takes_documents):
         cause = (
             "Prompts are no graph to make documents of" if facts.are_pairs else f"{objective.name} takes single facts"

@@ -6,10 +6,11 @@ from dataclasses import asdict, replace
 import torch
 
 from anadrome.errors import UserError
+from anadrome.facts.compact import compacted
 from anadrome.facts.factset import FactSet
 from anadrome.facts.wording import Text, Wording
-from anadrome.lm.devices import require_memory
 from anadrome.lm.folders import load_tokenizer
+from anadrome.lm.memory import require_memory
 from anadrome.lm.model import LanguageModel
 from anadrome.lm.scratch import new_model
 from anadrome.lm.tokenizer import borrow_tokenizer, build_tokenizer
@@ -28,7 +29,7 @@ def copy_of(base: LanguageModel, objective: Objective, settings: TrainSettings) 
             f"The {objective.name} objective needs a {kinds[objective.bidirectional]} model, and "
             f"{base.name} is {kinds[base.bidirectional]}. Choose another --objective or --model."
         )
-    for name in ("layers", "width", "heads", "activation", "dropout", "tokenizer"):
+    for name in ("layers", "width", "heads", "activation", "dropout", "tokenizer", "compact"):
         if getattr(settings, name) != getattr(TrainSettings(), name):
             raise UserError(f"--{name} shapes a new model, so it cannot go with --model. Leave one of them out.")
     has_template = bool(base.tokenizer.chat_template) and not base.bidirectional
@@ -43,6 +44,7 @@ def copy_of(base: LanguageModel, objective: Objective, settings: TrainSettings) 
 def new_for(facts: FactSet, objective: Objective, settings: TrainSettings) -> LanguageModel:
     if settings.lora or settings.chat:
         raise UserError("--lora and --chat are for fine-tuning. Give --model too.")
+    facts = compacted(facts) if settings.compact else facts
     if settings.tokenizer:
         tokenizer = load_tokenizer(settings.tokenizer)
         if tokenizer.bos_token is None or (objective.bidirectional and tokenizer.mask_token is None):
@@ -67,4 +69,5 @@ def new_for(facts: FactSet, objective: Objective, settings: TrainSettings) -> La
     if not settings.tokenizer:
         # So that `generate` stops where the answer does.
         model.generation_config.eos_token_id = tokenizer.convert_tokens_to_ids(".")
-    return LanguageModel(model, tokenizer, ModelCard(objective.name, from_scratch=True), name=objective.name)
+    card = ModelCard(objective.name, from_scratch=True, compact=settings.compact)
+    return LanguageModel(model, tokenizer, card, name=objective.name)

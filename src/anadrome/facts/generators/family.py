@@ -31,16 +31,17 @@ RULES = Rules(
 )
 
 
-def family(size: int = 1000, seed: int = 0) -> FactSet:
+def family(size: int = 1000, seed: int = 0, first_names: int = len(names.MALE), hyphenate: bool = False) -> FactSet:
     """`size` families. The second half lack their father and mother facts, which validate and test."""
-    rng = random.Random(seed)
+    rng, pools = random.Random(seed), (names.MALE[:first_names], names.FEMALE[:first_names])
     train: list[Fact] = []
     valid: list[Fact] = []
     test: list[Fact] = []
     complete = size // 2
     first_test = complete + round(VALID_SHARE * (size - complete))
     for index, surname in enumerate(_surnames(size, rng)):
-        men, women = ([f"{first} {surname}" for first in rng.sample(pool, 5)] for pool in (names.MALE, names.FEMALE))
+        shared = surname.replace(" ", "-") if hyphenate else surname
+        men, women = ([f"{first} {shared}" for first in rng.sample(pool, 5)] for pool in pools)
         # The first couple's son marries the second couple's daughter.
         for husband, wife, son, daughter in ((0, 0, 2, 2), (1, 1, 3, 3), (2, 3, 4, 4)):
             for fact in _household(men[husband], women[wife], men[son], women[daughter]):
