@@ -102,6 +102,8 @@ class TrainSettings(Settings):
     """Width of a new model."""
     heads: int = 4
     """Attention heads of a new model."""
+    mlp_ratio: int = 4
+    """How many times wider than a new model its MLPs are."""
     activation: Literal["relu", "relu2", "gelu"] = "relu"
     """The MLP's nonlinearity in a new model."""
     dropout: float = 0.0
@@ -138,7 +140,7 @@ class TrainSettings(Settings):
         if self.teraflops and (self.steps or self.epochs):
             raise UserError("--teraflops sets the number of steps. Leave --steps and --epochs out.")
         self._require(1e-6, "teraflops")
-        self._require(1, "lora", "steps", "epochs", "batch", "parts", "layers", "width", "heads", "checks")
+        self._require(1, "lora", "steps", "epochs", "batch", "parts", "layers", "width", "heads", "mlp_ratio", "checks")
         self._require(0, "seed", "lr", "weight_decay")
         self._require(0, "dropout", "warmup", below=1)
         self._require(8, "context")

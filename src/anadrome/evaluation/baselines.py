@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 
 import torch
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, linear
 
 from anadrome.facts.factset import FactSet
 from anadrome.facts.graph import Fact, Graph, Query
@@ -77,12 +77,15 @@ def _fit_rescal(graph: Graph, rank: int, rate: float, decay: float) -> Guesser:
     batch = min(RESCAL_BATCH, max(1, len(triples) // 4))
     steps = min(MAX_RESCAL_STEPS, RESCAL_EPOCHS * len(triples) // batch)
     for step in range(steps):
-        subjects, relations, objects = triples[torch.randint(len(triples), (batch,), generator=generator)].T
-        chosen = matrices.index_select(0, relations)
-        forward = vectors.index_select(0, subjects)[:, None] @ chosen
-        backward = vectors.index_select(0, objects)[:, None] @ chosen.mT
+        drawn = triples[torch.randint(len(triples), (batch,), generator=generator)]
+        # Facts of one relation share a product. A copy of its matrix for each would be most of the step.
+        subjects, relations, objects = drawn[drawn[:, 1].argsort(stable=True)].T
+        used, counts = relations.unique_consecutive(return_counts=True)
+        chosen = matrices.index_select(0, used).unbind()
+        starts, ends = (vectors.index_select(0, some).split(counts.tolist()) for some in (subjects, objects))
+        guesses = torch.cat([*map(torch.mm, starts, chosen), *map(linear, ends, chosen)])
         optimizer.zero_grad()
-        cross_entropy(torch.cat([forward, backward])[:, 0] @ vectors.T, torch.cat([objects, subjects])).backward()
+        cross_entropy(guesses @ vectors.T, torch.cat([objects, subjects])).backward()
         optimizer.param_groups[0]["lr"] = rate * (1 - step / steps)
         optimizer.step()
     names = list(entity)

@@ -48,7 +48,7 @@ class Case:
 
     def rewrite(self, subject: str, relation: str, template: str, old: str, new: str) -> None:
         request = Request(Query(clean(subject), relation), (clean(old),), (clean(new),))
-        self.wordings[relation] = wording = _cloze(template)
+        self.wordings[relation] = wording = Wording.cloze(clean(template))
         self.requests.append(request)
         self.facts.append(Fact(*request.query, request.old[0]))
         self.checks.append(Check(SUCCESS, wording.lead(request.query.subject), request.new, request.old[0]))
@@ -87,12 +87,6 @@ def facts_of_cases(cases: Sequence[Case], name: str) -> FactSet:
     unseen = {relation: own for case in cases for relation, own in case.unseen.items()}
     graph = Graph(fact for case in cases for fact in case.facts)
     return FactSet(graph, wordings=wordings, stated_rules=rules, name=name, unseen_wordings=unseen)
-
-
-def _cloze(template: str) -> Wording:
-    if template.count("{}") != 1:
-        raise ValueError(f"the prompt {template!r} does not hold its subject once")
-    return Wording.cloze(clean(template))
 
 
 def _lead(prompt: str) -> str:
@@ -145,9 +139,9 @@ def _conflict(record: Mapping[str, Any]) -> Case:
     for triple in record["triples"]:
         about = triple["relation"]
         case.facts.append(Fact(clean(triple["subject"]["label"]), about["label"], clean(triple["object"]["label"])))
-        case.wordings[about["label"]] = _cloze(about["prompt"])
+        case.wordings[about["label"]] = Wording.cloze(clean(about["prompt"]))
         own = [template.replace("*", about["label"]) for template in UNSEEN_CLOZES]
-        case.unseen[about["label"]] = tuple(map(_cloze, [about["query"], *own]))
+        case.unseen[about["label"]] = tuple(Wording.cloze(clean(prompt)) for prompt in [about["query"], *own])
     names = [fact.relation for fact in case.facts]
     subject, old, new = (clean(edit[key]["label"]) for key in ("subject", "object", "new_object"))
     relation = edit["relation"]["label"]
@@ -167,9 +161,9 @@ def _conflict(record: Mapping[str, Any]) -> Case:
         case.checks += unseen(COMPOSED, case.facts[2].query, new, old)
     bystander = clean(record["edits"][1]["new_object"]["label"])
     leads = [case.wordings[name].lead(bystander) for name in dict.fromkeys(names)]
-    leads += [_cloze(template).lead(bystander) for template in OTHER_RELATIONS]
+    leads += [Wording.cloze(template).lead(bystander) for template in OTHER_RELATIONS]
     case.checks += [Check(UNCHANGED, lead) for lead in leads]
-    case.checks += [Check(SAME_SUBJECT, _cloze(template).lead(subject), (new,)) for template in OTHER_RELATIONS]
+    case.checks += [Check(SAME_SUBJECT, Wording.cloze(template).lead(subject), (new,)) for template in OTHER_RELATIONS]
     return case
 
 

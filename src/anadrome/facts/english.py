@@ -32,7 +32,7 @@ def reverse_guess(relation: str) -> Wording:
 
 def paraphrases(relation: str) -> list[Wording]:
     """Other ways to ask, for an editor that should not tie a fact to one sentence. A template has none."""
-    if "{}" in relation:
+    if relation.count("{}") == 1:
         return []
     noun, verb = _read(relation.removesuffix(REVERSED))
     forms: tuple[tuple[str, str], ...]

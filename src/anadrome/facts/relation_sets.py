@@ -7,7 +7,6 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
-from anadrome.errors import UserError
 from anadrome.facts.factset import FactSet
 from anadrome.facts.graph import Fact, Graph
 from anadrome.facts.tables import clean, facts_of
@@ -39,16 +38,10 @@ def read_relation_sets(paths: Sequence[Path], name: str) -> FactSet:
         rows = [(n, [_unescape(s.subject), relation, _unescape(s.object)]) for n, s in enumerate(file.samples, 1)]
         stated += facts_of(rows, f"{path}'s samples", "subject,relation,object")
         if file.prompt_templates:
-            wordings[relation] = tuple(_wording(template, path) for template in file.prompt_templates)
+            wordings[relation] = tuple(parsed(path, template, Wording.cloze) for template in file.prompt_templates)
         if others := [template for template in file.prompt_templates_zs if template not in file.prompt_templates]:
-            unseen[relation] = tuple(_wording(template, path) for template in others)
+            unseen[relation] = tuple(parsed(path, template, Wording.cloze) for template in others)
     return FactSet(Graph(stated), wordings=wordings, unseen_wordings=unseen, name=name)
-
-
-def _wording(template: str, path: Path) -> Wording:
-    if template.count("{}") != 1:
-        raise UserError(f"{path}: the template {template!r} needs {{}} once, where the subject stands.")
-    return Wording.cloze(template)
 
 
 def _unescape(name: str) -> str:

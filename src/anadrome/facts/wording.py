@@ -48,6 +48,8 @@ class Wording:
     @classmethod
     def cloze(cls, template: str) -> "Wording":
         """From the form that public benchmarks use: `{}` for the subject, and the answer left off the end."""
+        if template.count("{}") != 1:
+            raise ValueError(f"the prompt {template!r} does not hold its subject once")
         before, _, between = template.partition("{}")
         return cls(before, between.rstrip() + " ", ".")
 

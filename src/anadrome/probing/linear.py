@@ -15,12 +15,12 @@ from jaxtyping import Bool
 from torch import Tensor
 
 from anadrome.evaluation.matching import Question, pose
-from anadrome.facts.graph import Fact, Query
+from anadrome.facts.graph import Query
 from anadrome.lm.continuations import next_slot
 from anadrome.lm.jacobians import Jacobians
 from anadrome.lm.model import Tokens
 from anadrome.lm.shortcuts import read_out
-from anadrome.lm.states import states_at
+from anadrome.lm.states import prompts_about, states_at
 from anadrome.probing.task import Marks, Part, Probe, ProbeTask, Reading
 from anadrome.progress import track
 
@@ -111,13 +111,11 @@ class LinearByPrefix(Linear):
 def _inputs(task: ProbeTask, part: Part, relation: str) -> list[tuple[Tokens, int, int]]:
     """Each query's tokens, the place of its subject's last token, and the place that predicts the answer."""
     names = [part.entities[index] for index in part.queries[relation].subjects]
-    stated = [Fact(name, relation, task.facts.train.answers(name, relation)[0]) for name in names]
-    texts = [task.facts.asking(fact.query).state(fact) for fact in stated]
     inputs = []
-    for text, encoded in zip(texts, task.lm.encode([text.text for text in texts]), strict=True):
-        assert text.subject and text.object
-        tokens, slot = next_slot(task.lm, encoded.tokens[: encoded.locate(text.object)[0]])
-        inputs.append((tokens, encoded.locate(text.subject)[1] - 1, slot))
+    for name in names:
+        (prompt,), (place,) = prompts_about(task.lm, name, [task.facts.asking(Query(name, relation))])
+        tokens, slot = next_slot(task.lm, prompt)
+        inputs.append((tokens, place, slot))
     return inputs
 
 

@@ -29,9 +29,10 @@ def copy_of(base: LanguageModel, objective: Objective, settings: TrainSettings) 
             f"The {objective.name} objective needs a {kinds[objective.bidirectional]} model, and "
             f"{base.name} is {kinds[base.bidirectional]}. Choose another --objective or --model."
         )
-    for name in ("layers", "width", "heads", "activation", "dropout", "tokenizer", "compact"):
+    for name in ("layers", "width", "heads", "mlp_ratio", "activation", "dropout", "tokenizer", "compact"):
         if getattr(settings, name) != getattr(TrainSettings(), name):
-            raise UserError(f"--{name} shapes a new model, so it cannot go with --model. Leave one of them out.")
+            option = name.replace("_", "-")
+            raise UserError(f"--{option} shapes a new model, so it cannot go with --model. Leave one of them out.")
     has_template = bool(base.tokenizer.chat_template) and not base.bidirectional
     if settings.chat and not has_template:
         raise UserError(f"{base.name} has no chat template. Leave --chat out.")
@@ -55,10 +56,12 @@ def new_for(facts: FactSet, objective: Objective, settings: TrainSettings) -> La
         others = [*(facts.documents if settings.documents else ()), *(facts.filler.words if facts.filler else ())]
         tokenizer = build_tokenizer([*texts, *map(Text, others)])
     shape = choose_shape(settings, objective, facts.train)
-    require_memory(4 * (12 * shape.layers * shape.width + 2 * len(tokenizer)) * shape.width, torch.device("cpu"))
+    rows = (4 + 2 * settings.mlp_ratio) * shape.layers * shape.width + 2 * len(tokenizer)
+    require_memory(4 * rows * shape.width, torch.device("cpu"))
     model = new_model(
         tokenizer,
         **asdict(shape),
+        mlp_ratio=settings.mlp_ratio,
         activation=settings.activation,
         dropout=settings.dropout,
         bidirectional=objective.bidirectional,
