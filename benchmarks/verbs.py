@@ -1,7 +1,7 @@
 """python -m benchmarks.verbs [FAMILIES...]
 
 Times each verb as a whole process and through Python, and a file of facts through reading, rule finding and splitting.
-The models take only a few steps, so these runs time the work around training and say nothing of scores.
+The models have one width and take only a few steps, so these runs time what the facts cost and say nothing of scores.
 """
 
 import os
@@ -22,7 +22,7 @@ from anadrome.facts.splits import hold_out
 from anadrome.facts.tables import write_table
 from benchmarks.side import gigabytes
 
-FACTS_A_FAMILY, STEPS, EDITS = 36, 100, 5
+FACTS_A_FAMILY, STEPS, WIDTH, EDITS = 36, 100, 64, 5
 Call = tuple[str, list[str], dict[str, Any]]
 
 
@@ -30,12 +30,12 @@ def _calls(families: int, folder: Path) -> Iterator[Call]:
     facts, model, audit = (str(folder / name) for name in ("facts", "model", "audit"))
     subject, relation, old = next(iter(family(families).train))
     yield "data", ["family"], {"size": families, "out": facts}
-    yield "train", [facts], {"steps": STEPS, "checks": 1, "out": model}
+    yield "train", [facts], {"steps": STEPS, "width": WIDTH, "checks": 1, "out": model}
     yield "ask", [model, subject, relation], {}
     yield "eval", [model], {}
     yield "probe", [model], {}
     # The default editor keeps so much still that it does not take on a model that knows nothing yet.
-    forceful = {"editor": "finetune", "layer": 4, "lr": 0.02, "out": str(folder / "edited")}
+    forceful = {"editor": "finetune", "layer": 4, "lr": 0.02, "steps": 200, "out": str(folder / "edited")}
     yield "edit", [model], {"fact": (subject, relation, f"Guy {old.partition(' ')[2]}"), **forceful}
     yield "audit", [model], {"edits": EDITS, "out": audit}
     yield "report", [audit], {"out": str(folder / "report")}

@@ -96,7 +96,7 @@ def train(
     reading, training = _settings(settings, DataSettings, TrainSettings)
     loaded = load_facts(facts, reading)
 
-    from anadrome.studies.worker import bilinear_check
+    from anadrome.probing.run import bilinear_check
     from anadrome.training.objectives import choose_objective, usual_objective
     from anadrome.training.run import Run
 

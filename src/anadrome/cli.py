@@ -67,8 +67,8 @@ def study(
     """Train and audit a grid of models, and write one report.
 
     Args:
-        preset: quick, tiny, showdown, showdown-pretrained, bilinear-paper, simple-reversal, masking-sweep, illusion,
-            illusion-paper, or a TOML file.
+        preset: quick, tiny, showdown, showdown-pretrained, bilinear-small, bilinear-controls, bilinear-paper,
+            simple-reversal, masking-sweep, illusion, illusion-paper, or a TOML file.
         out: By default runs/ and the study's name. Finished runs in it are skipped.
         seed: The seed of the facts and of training, in place of the study's own.
         workers: Runs at a time. By default one for each core or GPU, or up to four small ones for each GPU.

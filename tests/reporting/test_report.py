@@ -68,7 +68,6 @@ def test_a_report_of_a_report_is_the_same(folder, tmp_path):
 
 
 def test_verdicts_go_by_the_control(audit):
-    assert reversal(audit).words == "No"
     scores = (
         Score(0.36, 0.3, 0.42, 99, 1 / 3),
         Score(0.6, 0.5, 0.7, 99, 1 / 3),
@@ -76,6 +75,7 @@ def test_verdicts_go_by_the_control(audit):
         Score(1, 0.2, 1, 1, 1 / 3),
     )
     assert list(map(level, scores)) == ["no", "partly", "yes", "no"]
+    assert reversal(replace(audit, evaluation=replace(audit.evaluation, known_reverse=scores[0]))).words == "No"
     best = {
         GENERALISATION: Score(0.5, 0.4, 0.6, 99, 0.1),
         AS_OBJECT: Score(1, 0.9, 1, 99, 0),

@@ -11,7 +11,8 @@ from anadrome.evaluation.matching import Question, pose
 from anadrome.facts.requests import Request
 from anadrome.facts.wording import Wording
 from anadrome.lm.continuations import Continuation, Layout
-from anadrome.lm.model import LanguageModel, shared_length
+from anadrome.lm.encoding import shared_length
+from anadrome.lm.model import LanguageModel
 
 FORGETTING_WEIGHT = 20
 """An answer can still win greedy decoding at a probability of a fifth, so forgetting goes on to a hundredth."""

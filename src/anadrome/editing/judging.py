@@ -19,7 +19,8 @@ from anadrome.facts.edit_cases import (
 )
 from anadrome.lm.continuations import Continuation, in_passes
 from anadrome.lm.decoding import greedy
-from anadrome.lm.model import LanguageModel, Tokens
+from anadrome.lm.encoding import Tokens
+from anadrome.lm.model import LanguageModel
 from anadrome.lm.sampling import sample
 from anadrome.results import RETRACTED, REVERSE, SUCCESS
 

@@ -17,8 +17,9 @@ from anadrome.editing.replay import anywhere
 from anadrome.errors import UserError
 from anadrome.facts.factset import FactSet
 from anadrome.facts.text_files import read_text
+from anadrome.lm.encoding import Tokens
 from anadrome.lm.folders import weights_hash
-from anadrome.lm.model import LanguageModel, Tokens
+from anadrome.lm.model import LanguageModel
 from anadrome.lm.packing import PAD, padded, plain
 from anadrome.lm.sampling import sample
 from anadrome.lm.shortcuts import stopping_after

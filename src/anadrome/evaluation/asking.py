@@ -8,8 +8,9 @@ from anadrome.evaluation.matching import SHOWN_TOKENS, Question, continuation, e
 from anadrome.facts.factset import FactSet
 from anadrome.facts.graph import Fact, Graph, Query
 from anadrome.lm.decoding import most_probable
+from anadrome.lm.encoding import Tokens
 from anadrome.lm.filling import LENGTHS, fillings
-from anadrome.lm.model import LanguageModel, Tokens
+from anadrome.lm.model import LanguageModel
 from anadrome.progress import say
 from anadrome.results import Answer, Answers
 

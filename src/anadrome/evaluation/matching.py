@@ -9,8 +9,9 @@ from anadrome.facts.factset import FactSet
 from anadrome.facts.graph import Query
 from anadrome.facts.wording import Wording
 from anadrome.lm.decoding import greedy
+from anadrome.lm.encoding import Tokens, shared_length
 from anadrome.lm.filling import could_fill, fillings, lengths_to_try
-from anadrome.lm.model import LanguageModel, Tokens, shared_length
+from anadrome.lm.model import LanguageModel
 
 HALF_A_CHARACTER = "\ufffd"
 SPARE_TOKENS = 8

@@ -15,7 +15,8 @@ from anadrome.facts.factset import FactSet
 from anadrome.facts.graph import Fact
 from anadrome.lm.continuations import Continuation, in_passes
 from anadrome.lm.decoding import next_log_probabilities
-from anadrome.lm.model import LanguageModel, Tokens
+from anadrome.lm.encoding import Tokens
+from anadrome.lm.model import LanguageModel
 
 TIE = 1e-4
 

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from anadrome.lm.model import LanguageModel, Tokens, shared_length
+from anadrome.lm.encoding import Tokens, shared_length
+from anadrome.lm.model import LanguageModel
 from anadrome.lm.packing import Batch, padded
 
 LONG_PROMPT = 24

@@ -7,7 +7,8 @@ import torch
 
 from anadrome.errors import UserError
 from anadrome.lm.continuations import Continuation, in_passes
-from anadrome.lm.model import LanguageModel, Tokens
+from anadrome.lm.encoding import Tokens
+from anadrome.lm.model import LanguageModel
 
 MAX_DRAFTS = 4
 

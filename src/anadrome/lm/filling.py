@@ -12,7 +12,8 @@ import torch
 
 from anadrome.lm.continuations import Continuation, in_passes
 from anadrome.lm.decoding import likeliest
-from anadrome.lm.model import LanguageModel, Tokens
+from anadrome.lm.encoding import Tokens
+from anadrome.lm.model import LanguageModel
 
 LENGTHS = 8
 Filling = tuple[Tokens, float]

@@ -11,7 +11,8 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import DynamicCache
 
-from anadrome.lm.model import LanguageModel, Tokens
+from anadrome.lm.encoding import Tokens
+from anadrome.lm.model import LanguageModel
 
 FLOATS_A_BACKWARD = 2**21
 

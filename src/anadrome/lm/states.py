@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from anadrome.facts.compact import family_first
 from anadrome.facts.graph import Fact
 from anadrome.facts.wording import Wording
-from anadrome.lm.model import LanguageModel, Tokens
+from anadrome.lm.encoding import Tokens
+from anadrome.lm.model import LanguageModel
 from anadrome.lm.packing import padded
 
 

@@ -17,8 +17,8 @@ from torch import Tensor
 from anadrome.evaluation.matching import Question, pose
 from anadrome.facts.graph import Query
 from anadrome.lm.continuations import next_slot
+from anadrome.lm.encoding import Tokens
 from anadrome.lm.jacobians import Jacobians
-from anadrome.lm.model import Tokens
 from anadrome.lm.shortcuts import read_out
 from anadrome.lm.states import prompts_about, states_at
 from anadrome.probing.task import Marks, Part, Probe, ProbeTask, Reading

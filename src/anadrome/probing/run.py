@@ -135,6 +135,12 @@ def best_bilinear(lm: LanguageModel, facts: FactSet, settings: ProbeSettings) ->
     return Probing(lm.name, list(score_probe([task], Bilinear()).values()) if task else []).best(Bilinear.name)
 
 
+def bilinear_check(lm: LanguageModel, facts: FactSet) -> float | None:
+    """Validation entities only, since people stop and tune by what they watch."""
+    best = best_bilinear(lm, facts, ProbeSettings())
+    return best.valid if best else None
+
+
 def _controlled(tasks: Sequence[ProbeTask], probe: Probe, seed: int) -> Iterator[ProbeScore]:
     shuffled = [task.remember(("shuffled", seed), partial(task.shuffled, seed)) for task in tasks]
     real, control = score_probe(tasks, probe), score_probe(shuffled, probe)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import combinations
-from typing import get_args
+from typing import Any, get_args
 
 from anadrome.settings import (
     DataSettings,
@@ -16,6 +16,7 @@ from anadrome.settings import (
 )
 
 DISTILBERT = "distilbert/distilbert-base-cased"
+THREE_SEEDS = [{"name": f"seed={seed}", "seed": seed, "data_seed": seed} for seed in range(3)]
 SMALL_REVERSAL = {"layers": 3, "heads": 8, "optimizer": "muon", "batch": 128, "weight_decay": 0.8}
 
 
@@ -72,6 +73,30 @@ def bilinear_paper() -> StudySettings:
     )
 
 
+def bilinear_small() -> StudySettings:
+    """Kim et al.'s sweep on a laptop. Many families made of few names leave a model little room to learn by rote."""
+    shape: dict[str, Any] = {"layers": 3, "width": 96, "heads": 2, "mlp_ratio": 2}
+    return StudySettings(
+        name="bilinear-small",
+        objective="ntp",
+        data=DataSettings(size=1000, first_names=6, hyphenate=True),
+        train=TrainSettings(compact=True, steps=5000, batch=480, lr=3e-3, weight_decay=1.2, checks=10, **shape),
+        evaluation=EvalSettings(ranked=0, baselines=False),
+        trials=TrialSettings(edit_relation="husband"),
+        grid={"weight_decay": [1.2, 0, 0.2, 0.5], "seed": THREE_SEEDS},
+    )
+
+
+def bilinear_controls() -> StudySettings:
+    """The recipe of `bilinear-small` with one thing changed. Noisier texts get more steps and less decay."""
+    runs = [
+        {"name": "full sentences", "compact": False, "steps": 18_000, "weight_decay": 0.7},
+        {"name": "documents", "documents": True, "context": 38, "batch": 32, "steps": 10_000, "weight_decay": 0.7},
+        {"name": "AdamW", "optimizer": "adamw"},
+    ]
+    return replace(bilinear_small(), name="bilinear-controls", grid={"control": runs})
+
+
 def showdown() -> StudySettings:
     """Every objective at equal compute, with the one editor that works through a model's own geometry."""
     return StudySettings(
@@ -88,7 +113,7 @@ def showdown() -> StudySettings:
                 {"name": "reversal", "facts": "simple-reversal", "size": 75, "teraflops": 0.6} | SMALL_REVERSAL,
             ],
             "objective": ["ntp", "reverse", "ntp-mask", "mlm", "diffusion", "coupled"],
-            "seed": [{"name": f"seed={seed}", "seed": seed, "data_seed": seed} for seed in range(3)],
+            "seed": THREE_SEEDS,
         },
     )
 
@@ -194,7 +219,7 @@ def illusion() -> StudySettings:
 PRESETS: dict[str, Callable[[], StudySettings]] = {
     preset.__name__.replace("_", "-"): preset
     for preset in (
-        *(quick, tiny, showdown, showdown_pretrained, bilinear_paper),
+        *(quick, tiny, showdown, showdown_pretrained, bilinear_small, bilinear_controls, bilinear_paper),
         *(simple_reversal, masking_sweep, illusion, illusion_paper),
     )
 }

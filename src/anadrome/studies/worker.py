@@ -10,22 +10,13 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from anadrome.errors import UserError
-from anadrome.facts.factset import FactSet
-from anadrome.lm.model import LanguageModel
-from anadrome.probing.run import best_bilinear
+from anadrome.probing.run import bilinear_check
 from anadrome.progress import sent_to
 from anadrome.reporting.folder import RESULTS
-from anadrome.settings import ProbeSettings
 from anadrome.storage import write_text
 from anadrome.studies.grid import RunSpec
 from anadrome.studies.standings import gather
 from anadrome.training.run import Run
-
-
-def bilinear_check(lm: LanguageModel, facts: FactSet) -> float | None:
-    """Validation entities only, since people stop and tune by what they watch."""
-    best = best_bilinear(lm, facts, ProbeSettings())
-    return best.valid if best else None
 
 
 def perform(spec: RunSpec, folder: Path) -> None:

@@ -10,7 +10,8 @@ from jaxtyping import Bool, Int
 from anadrome.bulk import in_bulk
 from anadrome.facts.graph import Graph
 from anadrome.facts.wording import Text
-from anadrome.lm.model import Encoded, LanguageModel
+from anadrome.lm.encoding import Encoded
+from anadrome.lm.model import LanguageModel
 from anadrome.lm.packing import PAD, padded
 
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from anadrome.facts.factset import FactSet
 from anadrome.facts.wording import Text
-from anadrome.lm.model import LanguageModel, Tokens
+from anadrome.lm.encoding import Tokens
+from anadrome.lm.model import LanguageModel
 from anadrome.lm.states import answer_tokens
 from anadrome.settings import TrainSettings
 from anadrome.training.documents import Documents
