@@ -47,6 +47,8 @@ def _replacement(old: Fact, facts: FactSet, rng: random.Random, fresh: bool) -> 
     answers = graph.objects[old.relation]
     others = [name for name in rng.sample(answers, min(len(answers), CANDIDATES)) if name not in old[::2]]
     _, _, rest = old.object.partition(" ")
-    made_up = [f"{name.split()[0]} {rest}" for name in others if fresh and rest and " " in name]
+    # Where there are few first names, a sample can miss the only one that the family lacks.
+    lenders = chain(others, answers) if fresh and rest else ()
+    made_up = (f"{name.split()[0]} {rest}" for name in lenders if " " in name)
     strangers = sorted(others, key=lambda name: name in graph.neighbours[old.subject])
     return next(chain((name for name in made_up if name not in facts.whole.touching), strangers), None)
