@@ -11,6 +11,7 @@ from anadrome.editing.consequences import Consequences
 from anadrome.editing.finetune import PaperFineTune
 from anadrome.editing.sampling import choose_requests
 from anadrome.editing.trials import _cross_fitted
+from anadrome.facts.generators.family import family
 from anadrome.lm.folders import weights_hash
 from anadrome.results import (
     AS_OBJECT,
@@ -36,6 +37,12 @@ def test_requests_are_the_papers(facts, requests):
         (old,), (new,) = request.old, request.new
         assert new not in facts.whole.entities and new.split()[1:] == old.split()[1:]
         assert any(name.split()[0] == new.split()[0] for name in facts.train.objects["husband"])
+
+
+def test_the_one_first_name_that_a_family_lacks_is_found():
+    facts = family(100, first_names=6)
+    for request in choose_requests(facts, 300, "husband", 0):
+        assert request.new[0] not in facts.whole.touching
 
 
 def test_consequences_are_the_papers(trained, facts, requests):

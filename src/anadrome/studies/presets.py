@@ -93,6 +93,8 @@ def bilinear_controls() -> StudySettings:
         {"name": "full sentences", "compact": False, "steps": 18_000, "weight_decay": 0.7},
         {"name": "documents", "documents": True, "context": 38, "batch": 32, "steps": 10_000, "weight_decay": 0.7},
         {"name": "AdamW", "optimizer": "adamw"},
+        {"name": "200 families", "size": 200},
+        {"name": "100 first names", "first_names": 100},
     ]
     return replace(bilinear_small(), name="bilinear-controls", grid={"control": runs})
 
