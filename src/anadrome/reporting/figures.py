@@ -140,15 +140,16 @@ def _weight_decay(colours: Colours) -> Figure | None:
     settings = {(card.objective, card.settings["weight_decay"]) for _, card, _ in runs}
     if len(settings) == len({objective for objective, _ in settings}):
         return None
-    figure, (axes,) = grid(1)
-    for audit, card, score in runs:
-        errors = [[score.value - score.low], [score.high - score.value]]
-        axes.errorbar(
-            card.settings["weight_decay"], score.value, errors, fmt="o", color=colours.of(audit)[0], alpha=0.8
-        )
-    axes.axhline(runs[0][2].control or 0, color=GREY, linestyle=":", linewidth=1)
-    axes.set(xlabel="weight decay", ylabel="reverse accuracy")
-    percent_axis(axes)
+    fact_sets = list(dict.fromkeys((audit.facts.name, audit.facts.entities) for audit, _, _ in runs))[:MAX_PANELS]
+    figure, all_axes = grid(len(fact_sets))
+    for axes, (name, entities) in zip(all_axes, fact_sets, strict=True):
+        own = [run for run in runs if (run[0].facts.name, run[0].facts.entities) == (name, entities)]
+        for audit, card, score in own:
+            errors, colour = [[score.value - score.low], [score.high - score.value]], colours.of(audit)[0]
+            axes.errorbar(card.settings["weight_decay"], score.value, errors, fmt="o", color=colour, alpha=0.8)
+        axes.axhline(own[0][2].control or 0, color=GREY, linestyle=":", linewidth=1)
+        axes.set(title=f"{name}, {entities:,} entities", xlabel="weight decay", ylabel="reverse accuracy")
+        percent_axis(axes)
     colours.legend(figure)
     return figure
 

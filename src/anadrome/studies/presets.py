@@ -76,6 +76,7 @@ def bilinear_paper() -> StudySettings:
 def bilinear_small() -> StudySettings:
     """Kim et al.'s sweep on a laptop. Many families made of few names leave a model little room to learn by rote."""
     shape: dict[str, Any] = {"layers": 3, "width": 96, "heads": 2, "mlp_ratio": 2}
+    fewer = [{"size": 200, "weight_decay": decay} for decay in (1.2, 0)]
     return StudySettings(
         name="bilinear-small",
         objective="ntp",
@@ -83,7 +84,7 @@ def bilinear_small() -> StudySettings:
         train=TrainSettings(compact=True, steps=5000, batch=480, lr=3e-3, weight_decay=1.2, checks=10, **shape),
         evaluation=EvalSettings(ranked=0, baselines=False),
         trials=TrialSettings(edit_relation="husband"),
-        grid={"weight_decay": [1.2, 0, 0.2, 0.5], "seed": THREE_SEEDS},
+        grid={"weight_decay": [1.2, 0, 0.2, 0.5, *fewer], "seed": THREE_SEEDS},
     )
 
 
@@ -93,7 +94,6 @@ def bilinear_controls() -> StudySettings:
         {"name": "full sentences", "compact": False, "steps": 18_000, "weight_decay": 0.7},
         {"name": "documents", "documents": True, "context": 38, "batch": 32, "steps": 10_000, "weight_decay": 0.7},
         {"name": "AdamW", "optimizer": "adamw"},
-        {"name": "200 families", "size": 200},
         {"name": "100 first names", "first_names": 100},
     ]
     return replace(bilinear_small(), name="bilinear-controls", grid={"control": runs})
