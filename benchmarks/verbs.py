@@ -28,15 +28,15 @@ Call = tuple[str, list[str], dict[str, Any]]
 
 def _calls(families: int, folder: Path) -> Iterator[Call]:
     facts, model, audit = (str(folder / name) for name in ("facts", "model", "audit"))
-    subject, relation, old = next(iter(family(families).train))
+    subject, relation, _ = next(iter(family(families).train))
     yield "data", ["family"], {"size": families, "out": facts}
     yield "train", [facts], {"steps": STEPS, "width": WIDTH, "checks": 1, "out": model}
     yield "ask", [model, subject, relation], {}
     yield "eval", [model], {}
     yield "probe", [model], {}
-    # The default editor keeps so much still that it does not take on a model that knows nothing yet.
+    # A model that knows nothing yet cannot spell a rare name, and the default editor holds it too still.
     forceful = {"editor": "finetune", "layer": 4, "lr": 0.02, "steps": 200, "out": str(folder / "edited")}
-    yield "edit", [model], {"fact": (subject, relation, f"Guy {old.partition(' ')[2]}"), **forceful}
+    yield "edit", [model], {"fact": (subject, relation, "Guy"), **forceful}
     yield "audit", [model], {"edits": EDITS, "out": audit}
     yield "report", [audit], {"out": str(folder / "report")}
 
