@@ -22,6 +22,13 @@ def read_text(path: Path) -> str:
 def open_lines(path: Path) -> io.StringIO:
     """A file with one record a line, whichever way its lines end."""
     _check_size(path)
+    # A smaller file is within both limits, and a pipe, which has no size, can be read only once.
+    if path.stat().st_size >= MAX_LINE_BYTES:
+        _check_lines(path)
+    return io.StringIO(read_text(path), newline=None)
+
+
+def _check_lines(path: Path) -> None:
     lines = 0
     with path.open("rb") as file:
         for block in iter(partial(file.read, MAX_LINE_BYTES), b""):
@@ -31,7 +38,6 @@ def open_lines(path: Path) -> io.StringIO:
                 raise UserError(f"{path}, line {lines + 1} is over the limit of {limit}. Put one fact on each line.")
             if (lines := lines + ends) > MAX_LINES:
                 raise UserError(f"{path} is over the limit of {MAX_LINES:,} lines. Give a part of it.")
-    return io.StringIO(read_text(path), newline=None)
 
 
 def _check_size(path: Path) -> None:
