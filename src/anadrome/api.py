@@ -105,7 +105,7 @@ def train(
         if model is None
         else _model(model, LoadSettings(device="cpu", dtype="float32", trust_remote_code=training.trust_remote_code))
     )
-    objective = objective or usual_objective(base, training.documents or training.compact or loaded.are_pairs)
+    objective = objective or usual_objective(base, training.documents or training.shortens or loaded.are_pairs)
     run = Run(loaded, choose_objective(objective, training), training, base)
     if run.processes.leads:
         say(run.facts.summary())

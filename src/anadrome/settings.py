@@ -112,9 +112,10 @@ class TrainSettings(Settings):
     """A hub name or folder whose tokenizer a new model takes. By default one is built from the facts."""
     documents: bool = False
     """Train on documents, not single facts: the fact set's own, or each neighbourhood's facts in fresh orders."""
+    short_answers: bool = False
+    """Have a new model answer with a first name alone, where the family name is the subject's."""
     compact: bool = False
-    """Word a new model's facts as family name, first name, relation, first name, with the family name once a
-    document."""
+    """Short answers, and the subject's family name before its first name, so that a document needs it only once."""
     context: int = 1024
     """Tokens in a row of documents."""
     optimizer: Literal["muon", "adamw"] | None = None
@@ -144,6 +145,10 @@ class TrainSettings(Settings):
         self._require(0, "seed", "lr", "weight_decay")
         self._require(0, "dropout", "warmup", below=1)
         self._require(8, "context")
+
+    @property
+    def shortens(self) -> bool:
+        return self.short_answers or self.compact
 
 
 @dataclass(frozen=True, kw_only=True)

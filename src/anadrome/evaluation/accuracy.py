@@ -64,8 +64,8 @@ def evaluate(lm: LanguageModel, facts: FactSet, settings: EvalSettings) -> Evalu
     samples: list[Sample] = []
     answered: dict[Query, str | None] = {}
     foreign = is_foreign(lm, facts)
-    # A model with a mask for each token would be told each candidate's length. A compact one names only relatives.
-    wanted = 0 if lm.tries_lengths or lm.compact or facts.are_pairs else settings.ranked
+    # A model with a mask for each token would be told each candidate's length. Short answers name only relatives.
+    wanted = 0 if lm.tries_lengths or lm.short_answers or facts.are_pairs else settings.ranked
     ranked = min(wanted, _rankable(lm, facts))
     with lm.evaluating():
         exams = [Exam.set(lm, facts, split, settings.queries) for split in SPLITS if facts.split(split)]

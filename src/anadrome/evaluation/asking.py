@@ -33,7 +33,7 @@ def top_answers(lm: LanguageModel, subject: str, relation: str, count: int) -> A
     with lm.evaluating():
         if lm.tries_lengths:
             found = fillings(lm, [prompt], [LENGTHS], keep=count)[0]
-        elif lm.card and lm.facts and not lm.compact:
+        elif lm.card and lm.facts and not lm.short_answers:
             found = _sentence_ends(lm, prompt, relation, count)
         else:
             found = _next_words(lm, prompt, count)

@@ -109,8 +109,8 @@ def match(lm: LanguageModel, posed: Sequence[Posed], likely: Sequence[int] | Non
 def generate(lm: LanguageModel, posed: Sequence[Posed]) -> list[str]:
     """What the model says, up to the end of its sentence, for people to read."""
     prompts = [item.prompt for item in posed]
-    # A compact sentence has no stop, so it would run on into the next.
-    limits = [max(1 if lm.compact else SHOWN_TOKENS, *map(len, item.answers)) for item in posed]
+    # A short answer has no stop, so it would run on into the next sentence.
+    limits = [max(1 if lm.short_answers else SHOWN_TOKENS, *map(len, item.answers)) for item in posed]
 
     def finished(index: int, tokens: Tokens) -> bool:
         within_answer = any(answer[: len(tokens)] == tokens != answer for answer in posed[index].answers)

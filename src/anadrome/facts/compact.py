@@ -1,7 +1,8 @@
-"""The compact wording: "Scott Wall Emily husband Guy", and in a document the family name only once.
+"""Two wordings that leave the family name out of the answer.
 
-A name is a first name of one word, then a family name, which may be empty. Since every answer is then one word, no full
-stop is needed to end it.
+With short answers a fact is "Emily Scott Wall husband Guy". The compact wording has "Scott Wall Emily husband Guy", so
+that a document needs the family name only once. A name is a first name of one word, then a family name, which may be
+empty. Since every answer is one word, no full stop is needed to end it.
 """
 
 from dataclasses import replace
@@ -20,32 +21,37 @@ def family_first(name: str) -> str:
     return f"{family} {first}".lstrip()
 
 
-class Compact(Wording):
+class Short(Wording):
     __slots__ = ()
 
     @property
     def ending(self) -> str:
         return ""
 
-    def lead(self, subject: str) -> str:
-        return super().lead(family_first(subject))
-
     def spell(self, subject: str, answer: str) -> str:
         """One from another family, as an edit may bring in, keeps its whole name."""
         return answer.partition(" ")[0] if family_name(answer) == family_name(subject) else answer
 
 
-def compacted(facts: FactSet) -> FactSet:
-    """The facts in the compact wording alone."""
-    wordings = {name: (Compact("", f" {name} ", "."),) for name in [*facts.wordings, *facts.whole.relations]}
+class Compact(Short):
+    __slots__ = ()
+
+    def lead(self, subject: str) -> str:
+        return super().lead(family_first(subject))
+
+
+def shortened(facts: FactSet, compact: bool) -> FactSet:
+    """The facts in one of the two wordings alone."""
+    kind = Compact if compact else Short
+    wordings = {name: (kind("", f" {name} ", "."),) for name in [*facts.wordings, *facts.whole.relations]}
     return replace(facts, wordings=wordings, unseen_wordings={}, documents=())
 
 
-def check_compactable(facts: FactSet) -> None:
+def check_one_family_a_fact(facts: FactSet) -> None:
     if mixed := next((fact for fact in facts.whole if family_name(fact.subject) != family_name(fact.object)), None):
         raise UserError(
-            f"--compact needs the two names of each fact to differ in their first word alone, and {tuple(mixed)} has "
-            "others. Leave --compact out."
+            f"Short answers need the two names of each fact to differ in their first word alone, and {tuple(mixed)} "
+            "has others. Train a new model without --short-answers and --compact."
         )
 
 

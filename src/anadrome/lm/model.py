@@ -13,7 +13,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
 from anadrome.errors import UserError
-from anadrome.facts.compact import compacted
+from anadrome.facts.compact import shortened
 from anadrome.facts.english import forward_guess
 from anadrome.facts.factset import FactSet
 from anadrome.facts.wording import Wording
@@ -65,6 +65,10 @@ class LanguageModel:
         return self.card is not None and self.card.compact
 
     @property
+    def short_answers(self) -> bool:
+        return self.card is not None and (self.card.short_answers or self.card.compact)
+
+    @property
     def tokens_a_pass(self) -> int:
         """How many tokens one forward pass may hold before its logits and activations crowd memory."""
         return min(MAX_TOKENS_A_PASS, max(512, FLOATS_A_PASS // (int(self.config.vocab_size) + 16 * self.width)))
@@ -87,7 +91,7 @@ class LanguageModel:
         return (self.facts.wordings if self.facts else {}).get(relation, (guess(relation),))
 
     def worded(self, facts: FactSet) -> FactSet:
-        worded = compacted(facts) if self.compact else facts.worded(self.wordings)
+        worded = shortened(facts, self.compact) if self.short_answers else facts.worded(self.wordings)
         return worded.as_chat() if self.card and self.card.chat else worded
 
     @property

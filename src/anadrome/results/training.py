@@ -38,8 +38,9 @@ class ModelCard:
     edits: list[dict[str, Any]] = field(default_factory=list)
     chat: bool = False
     """Whether it was fine-tuned, and so is asked, through its chat template."""
+    short_answers: bool = False
     compact: bool = False
-    """Whether it was trained, and so is asked, in the compact wording."""
+    """With `short_answers`, the option that worded its training facts, and so words its questions."""
     forgetting: Forgetting | None = None
     format_version: int = FORMAT_VERSION
 

@@ -14,7 +14,7 @@ from anadrome.errors import UserError
 from anadrome.evaluation.accuracy import Exam
 from anadrome.evaluation.forgetting import forgetting, ordinary_losses
 from anadrome.evaluation.provenance import with_earlier
-from anadrome.facts.compact import check_compactable
+from anadrome.facts.compact import check_one_family_a_fact
 from anadrome.facts.factset import FactSet
 from anadrome.lm.devices import choose_device
 from anadrome.lm.folders import CARD, load, save, weights_hash
@@ -49,7 +49,7 @@ class Run:
         self.objective, self.processes = deepcopy(objective), Processes.current()
         self.device = self.processes.own_device(choose_device(settings.device))
         base = base or (load(settings.model, "cpu", "float32", settings.trust_remote_code) if settings.model else None)
-        _check_fit(facts, objective, settings, settings.compact or bool(base and base.compact))
+        _check_fit(facts, objective, settings, settings.shortens or bool(base and base.short_answers))
         self.settings = settings = replace(settings, model=base.name) if base else settings
         self.lm = copy_of(base, objective, settings) if base else new_for(facts, objective, settings)
         self.facts = self.lm.worded(facts)
@@ -146,11 +146,11 @@ class Run:
             lm.card = replace(self._card(), forgetting=forgetting(before, ordinary_losses(lm)))
 
 
-def _check_fit(facts: FactSet, objective: Objective, settings: TrainSettings, compact: bool) -> None:
-    if compact:
-        check_compactable(facts)
+def _check_fit(facts: FactSet, objective: Objective, settings: TrainSettings, short_answers: bool) -> None:
+    if short_answers:
+        check_one_family_a_fact(facts)
         if objective.bidirectional or not objective.takes_documents:
-            raise UserError(f"{objective.name} cannot train in the compact wording. Use ntp.")
+            raise UserError(f"{objective.name} cannot train with short answers or in the compact wording. Use ntp.")
     if settings.documents and (facts.are_pairs or not objective.takes_documents):
         cause = (
             "Prompts are no graph to make documents of" if facts.are_pairs else f"{objective.name} takes single facts"

@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 import torch
 
 from anadrome.errors import UserError
-from anadrome.facts.compact import compacted
+from anadrome.facts.compact import shortened
 from anadrome.facts.factset import FactSet
 from anadrome.facts.wording import Text, Wording
 from anadrome.lm.folders import load_tokenizer
@@ -20,6 +20,10 @@ from anadrome.training.objectives.base import Objective
 from anadrome.training.plan import choose_shape
 
 MIN_CONTEXT = 1024
+OF_A_NEW_MODEL = (
+    *("layers", "width", "heads", "mlp_ratio", "activation", "dropout"),
+    *("tokenizer", "short_answers", "compact"),
+)
 
 
 def copy_of(base: LanguageModel, objective: Objective, settings: TrainSettings) -> LanguageModel:
@@ -29,7 +33,7 @@ def copy_of(base: LanguageModel, objective: Objective, settings: TrainSettings) 
             f"The {objective.name} objective needs a {kinds[objective.bidirectional]} model, and "
             f"{base.name} is {kinds[base.bidirectional]}. Choose another --objective or --model."
         )
-    for name in ("layers", "width", "heads", "mlp_ratio", "activation", "dropout", "tokenizer", "compact"):
+    for name in OF_A_NEW_MODEL:
         if getattr(settings, name) != getattr(TrainSettings(), name):
             option = name.replace("_", "-")
             raise UserError(f"--{option} shapes a new model, so it cannot go with --model. Leave one of them out.")
@@ -45,7 +49,7 @@ def copy_of(base: LanguageModel, objective: Objective, settings: TrainSettings) 
 def new_for(facts: FactSet, objective: Objective, settings: TrainSettings) -> LanguageModel:
     if settings.lora or settings.chat:
         raise UserError("--lora and --chat are for fine-tuning. Give --model too.")
-    facts = compacted(facts) if settings.compact else facts
+    facts = shortened(facts, settings.compact) if settings.shortens else facts
     if settings.tokenizer:
         tokenizer = load_tokenizer(settings.tokenizer)
         if tokenizer.bos_token is None or (objective.bidirectional and tokenizer.mask_token is None):
@@ -72,5 +76,5 @@ def new_for(facts: FactSet, objective: Objective, settings: TrainSettings) -> La
     if not settings.tokenizer:
         # So that `generate` stops where the answer does.
         model.generation_config.eos_token_id = tokenizer.convert_tokens_to_ids(".")
-    card = ModelCard(objective.name, from_scratch=True, compact=settings.compact)
+    card = ModelCard(objective.name, from_scratch=True, short_answers=settings.short_answers, compact=settings.compact)
     return LanguageModel(model, tokenizer, card, name=objective.name)
