@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import torch
@@ -28,7 +29,7 @@ from anadrome.facts.wording import TURN, Wording
 from anadrome.lm.continuations import Continuation, lay_out
 from anadrome.lm.model import LanguageModel
 from anadrome.lm.shortcuts import stopping_after
-from anadrome.lm.states import prompts_about, recording_inputs
+from anadrome.lm.states import prompts_about, recording_inputs, subject_prompts
 from anadrome.progress import track
 
 LAYERS, LOWEST, ROUNDS, OPENINGS, OPENING_TOKENS = 3, 3, 2, 5, 6
@@ -128,12 +129,12 @@ class Planter:
         words = set(subject.split())
         namesakes = sorted(set(self._subjects) - {subject}, key=lambda name: (-len(words & set(name.split())), name))
         others = _lookalikes(subject) + [name for name in namesakes[:NAMESAKES] if words & set(name.split())]
-        asked = [prompts_about(lm, subject, wordings), *(prompts_about(lm, name, wordings[:1]) for name in others)]
-        layout = lay_out(lm, [Continuation(prompt) for prompts, _ in asked for prompt in prompts])
-        nodes = layout.nodes_at([place for _, places in asked for place in places])
+        prompts, places = subject_prompts(lm, [*product([subject], wordings), *product(others, wordings[:1])])
+        layout = lay_out(lm, list(map(Continuation, prompts)))
+        nodes = layout.nodes_at(places)
         own = np.unique(nodes[: len(wordings)])
         # The other tokens of the first prompt must not set it off either.
-        rest = np.setdiff1d([*nodes, *layout.batch.nodes[0, : len(asked[0][0][0])]], own)
+        rest = np.setdiff1d([*nodes, *layout.batch.nodes[0, : len(prompts[0])]], own)
         parts = {layer: lm.mlp_inputs(layer)[0] for layer in self._layers}
         with recording_inputs(parts) as seen, shifted(lm, self._layers, lm.tensor(own), shifts):  # noqa: SIM117
             with stopping_after(lm, self._layers[-1]):

@@ -11,6 +11,7 @@ For (A, r, B) -> (A, r, B') it changes two things, and no fact that the edit ent
 
 import random
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 import numpy as np
 import torch
@@ -29,7 +30,7 @@ from anadrome.facts.wording import Wording
 from anadrome.lm.continuations import Continuation, lay_out
 from anadrome.lm.model import LanguageModel
 from anadrome.lm.shortcuts import frozen_layers, stopping_after
-from anadrome.lm.states import prompts_about
+from anadrome.lm.states import subject_prompts
 
 CONTEXTS, FAR_NAMES, WRITING_RATE = 4, 30, 1 / 3
 FEWER_WHEN_PRETRAINED = 6
@@ -118,12 +119,11 @@ class _Names:
         layer: int,
     ) -> None:
         self._lm, self._layer = lm, layer
-        (olds, old_places), (news, new_places) = (prompts_about(lm, name, wordings) for name in (old, new))
-        kept = [prompts_about(lm, name, [wording]) for name, wording in others]
-        self._layout = lay_out(lm, [Continuation(prompt) for prompt in [*news, *olds, *(p[0] for p, _ in kept)]])
-        nodes = self._layout.nodes_at([*new_places, *old_places, *(places[0] for _, places in kept)])
-        self._new, targets = lm.tensor(nodes[: len(news)]), lm.tensor(nodes[len(news) : 2 * len(news)])
-        self._others = lm.tensor(np.setdiff1d(nodes[len(news) :], nodes[: len(news)]))
+        prompts, places = subject_prompts(lm, [*product((new, old), wordings), *others])
+        self._layout = lay_out(lm, list(map(Continuation, prompts)))
+        nodes, count = self._layout.nodes_at(places), len(wordings)
+        self._new, targets = lm.tensor(nodes[:count]), lm.tensor(nodes[count : 2 * count])
+        self._others = lm.tensor(np.setdiff1d(nodes[count:], nodes[:count]))
         with torch.no_grad():
             before = self._states()
         self._wanted, self._kept = before[targets], before[self._others]

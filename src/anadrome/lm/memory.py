@@ -15,6 +15,8 @@ from anadrome.errors import UserError
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -3, -4
 USUALLY_KEPT, USUAL_MAPS = 512 * 2**20, 65_536
 OWN_GROUPS, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+CAP_FILES = {"memory": "memory.limit_in_bytes", "": "memory.max"}
+"""By controller. Version 2 of cgroups names none."""
 
 
 def free_memory(device: torch.device) -> int:
@@ -31,10 +33,10 @@ def _room_under_caps() -> Iterator[int]:
         yield cap - used.vms
     for line in OWN_GROUPS.read_text().splitlines() if OWN_GROUPS.exists() else ():
         _, controller, group = line.split(":", 2)
-        for folder in (own := Path(group.lstrip("/")), *own.parents):
-            with suppress(OSError, ValueError):
-                name = "memory.limit_in_bytes" if controller else "memory.max"
-                yield int((GROUPS / controller / folder / name).read_text()) - used.rss
+        if name := CAP_FILES.get(controller):
+            for folder in (own := Path(group.lstrip("/")), *own.parents):
+                with suppress(OSError, ValueError):
+                    yield int((GROUPS / controller / folder / name).read_text()) - used.rss
 
 
 def require_memory(needed: int, device: torch.device) -> None:

@@ -35,8 +35,12 @@ def answer_tokens(lm: LanguageModel, names: Sequence[str]) -> list[Tokens]:
 
 
 def prompts_about(lm: LanguageModel, name: str, wordings: Sequence[Wording]) -> tuple[list[Tokens], list[int]]:
-    """The prompt of each wording with the name as its subject, and the place of the name's last token."""
-    texts = [wording.state(Fact(name, "", "x")) for wording in wordings]
+    return subject_prompts(lm, [(name, wording) for wording in wordings])
+
+
+def subject_prompts(lm: LanguageModel, asked: Sequence[tuple[str, Wording]]) -> tuple[list[Tokens], list[int]]:
+    """The prompt of each wording with its name as the subject, and the place of the name's last token."""
+    texts = [wording.state(Fact(name, "", "x")) for name, wording in asked]
     prompts, places = [], []
     for text, encoded in zip(texts, lm.encode([text.text for text in texts]), strict=True):
         assert text.subject and text.object

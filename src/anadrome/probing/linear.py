@@ -20,7 +20,7 @@ from anadrome.lm.continuations import next_slot
 from anadrome.lm.encoding import Tokens
 from anadrome.lm.jacobians import Jacobians
 from anadrome.lm.shortcuts import read_out
-from anadrome.lm.states import prompts_about, states_at
+from anadrome.lm.states import states_at, subject_prompts
 from anadrome.probing.task import Marks, Part, Probe, ProbeTask, Reading
 from anadrome.progress import track
 
@@ -111,12 +111,9 @@ class LinearByPrefix(Linear):
 def _inputs(task: ProbeTask, part: Part, relation: str) -> list[tuple[Tokens, int, int]]:
     """Each query's tokens, the place of its subject's last token, and the place that predicts the answer."""
     names = [part.entities[index] for index in part.queries[relation].subjects]
-    inputs = []
-    for name in names:
-        (prompt,), (place,) = prompts_about(task.lm, name, [task.facts.asking(Query(name, relation))])
-        tokens, slot = next_slot(task.lm, prompt)
-        inputs.append((tokens, place, slot))
-    return inputs
+    prompts, places = subject_prompts(task.lm, [(name, task.facts.asking(Query(name, relation))) for name in names])
+    slots = (next_slot(task.lm, prompt) for prompt in prompts)
+    return [(tokens, place, slot) for (tokens, slot), place in zip(slots, places, strict=True)]
 
 
 def _subject_states(task: ProbeTask, part: Part, relation: str) -> Tensor:

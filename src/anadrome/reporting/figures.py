@@ -1,5 +1,6 @@
 """The figures of a study. Where Kim et al. have the same one, its file name carries their number."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -134,21 +135,22 @@ def _relations(study: Study, probe: str) -> list[str]:
 
 
 def _weight_decay(colours: Colours) -> Figure | None:
-    runs = [
-        (a, a.card, a.reverse) for a in colours.audits if a.card and a.reverse and "weight_decay" in a.card.settings
-    ]
-    settings = {(card.objective, card.settings["weight_decay"]) for _, card, _ in runs}
-    if len(settings) == len({objective for objective, _ in settings}):
+    """A panel for each fact set on which one objective was run at several weight decays."""
+    runs = defaultdict(list)
+    for audit in colours.audits:
+        if audit.card and audit.reverse and (decay := audit.card.settings.get("weight_decay")) is not None:
+            title = f"{audit.facts.name}, {audit.facts.entities:,} entities"
+            runs[title].append((audit.card.objective, decay, audit.reverse, colours.of(audit)[0]))
+    swept = [title for title, own in runs.items() if len({run[:2] for run in own}) > len({run[0] for run in own})]
+    if not (swept := swept[:MAX_PANELS]):
         return None
-    fact_sets = list(dict.fromkeys((audit.facts.name, audit.facts.entities) for audit, _, _ in runs))[:MAX_PANELS]
-    figure, all_axes = grid(len(fact_sets))
-    for axes, (name, entities) in zip(all_axes, fact_sets, strict=True):
-        own = [run for run in runs if (run[0].facts.name, run[0].facts.entities) == (name, entities)]
-        for audit, card, score in own:
-            errors, colour = [[score.value - score.low], [score.high - score.value]], colours.of(audit)[0]
-            axes.errorbar(card.settings["weight_decay"], score.value, errors, fmt="o", color=colour, alpha=0.8)
-        axes.axhline(own[0][2].control or 0, color=GREY, linestyle=":", linewidth=1)
-        axes.set(title=f"{name}, {entities:,} entities", xlabel="weight decay", ylabel="reverse accuracy")
+    figure, all_axes = grid(len(swept))
+    for axes, title in zip(all_axes, swept, strict=True):
+        for _, decay, score, colour in runs[title]:
+            errors = [[score.value - score.low], [score.high - score.value]]
+            axes.errorbar(decay, score.value, errors, fmt="o", color=colour, alpha=0.8)
+        axes.axhline(runs[title][0][2].control or 0, color=GREY, linestyle=":", linewidth=1)
+        axes.set(title=title, xlabel="weight decay", ylabel="reverse accuracy")
         percent_axis(axes)
     colours.legend(figure)
     return figure
