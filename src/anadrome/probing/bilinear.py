@@ -11,7 +11,7 @@ from anadrome.probing.ridge import Ridge
 from anadrome.probing.task import Marks, Probe, ProbeTask, Queries, Reading
 
 PAPER_PENALTIES = tuple(np.logspace(-3, -1, 21).tolist())
-RELATIVE_PENALTIES = tuple(np.logspace(-4, 0, 9).tolist())
+RELATIVE_PENALTIES = tuple(np.logspace(-6, 0, 13).tolist())
 
 
 @dataclass(frozen=True)
