@@ -264,4 +264,6 @@ class StudySettings(Settings):
     trials: TrialSettings = field(default_factory=TrialSettings)
     grid: dict[str, list[Any]] = field(default_factory=dict)
     """Values of `objective`, `facts` or any other setting, or tables of several. Every combination is a run."""
+    also: tuple[dict[str, list[Any]], ...] = ()
+    """Further grids, for runs that are no combination of the first one's values."""
     slurm: SlurmSettings | None = None

@@ -12,7 +12,7 @@ from anadrome.lm.scratch import new_model
 from anadrome.reporting.folder import read_results
 from anadrome.results import GENERALISATION, Score
 from anadrome.settings import DataSettings
-from anadrome.studies.grid import read_study, spread, with_facts
+from anadrome.studies.grid import read_study, reseeded, spread, with_facts
 from anadrome.studies.local import count_workers
 from anadrome.studies.presets import PRESETS
 from anadrome.studies.regression import regress
@@ -152,8 +152,25 @@ def test_the_showdown_takes_a_users_facts_and_groups_its_seeds(tmp_path, facts):
     (tmp_path / "mine.tsv").write_text("".join("\t".join(fact) + "\n" for fact in facts.whole))
     specs = spread(with_facts(read_study("showdown"), str(tmp_path / "mine.tsv"), DataSettings()))
     mine = [spec for spec in specs if spec.group == "coupled mine"]
-    assert len(specs) == 54 and [spec.train.seed for spec in mine] == [0, 1, 2]
+    assert len(specs) == 57 and [spec.train.seed for spec in mine] == [0, 1, 2]
     assert len({spec.facts.fingerprint for spec in mine}) == 3 and all(spec.facts.test for spec in mine)
+
+
+def test_the_showdown_trains_the_very_models_of_bilinear_small():
+    shown = [spec for spec in spread(read_study("showdown")) if spec.group == "ntp bilinear-small"]
+    swept = [spec for spec in spread(read_study("bilinear-small")) if spec.group == "ntp weight_decay=1.4"]
+    assert len(shown) == 3
+    assert [(spec.train, spec.facts.fingerprint) for spec in shown] == [(s.train, s.facts.fingerprint) for s in swept]
+
+
+def test_a_further_grid_adds_its_runs_and_takes_a_new_seed_too(tmp_path):
+    study = read_study(study_file(tmp_path, "lr = [0.1, 0.2]\n[[also]]\nheads = [1]\nseed = [3, 4]"))
+    assert [(spec.train.lr == 0.2, spec.train.heads, spec.train.seed) for spec in spread(study)[1:]] == [
+        (True, 4, 0),
+        (False, 1, 3),
+        (False, 1, 4),
+    ]
+    assert [spec.train.seed for spec in spread(reseeded(study, 7))] == [7] * 3
 
 
 def test_a_standing_is_the_mean_over_seeds_with_their_spread(trained):

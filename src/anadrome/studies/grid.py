@@ -3,7 +3,7 @@
 import math
 import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cache
 from itertools import product
@@ -30,6 +30,7 @@ SECTIONS = ("data", "train", "evaluation", "probing", "trials")
 GRID_KEYS = ["name", "objective", "facts", "probes", "editor"]
 GRID_KEYS += [field.name for section in SECTIONS for field in fields(getattr(StudySettings(), section))]
 MAX_RUNS, BUDGETED_FACTS = 10_000, 1_000
+Grid = dict[str, list[Any]]
 
 
 @dataclass(frozen=True)
@@ -66,14 +67,24 @@ def read_study(source: str | Path) -> StudySettings:
     def located(table: dict[str, Any]) -> dict[str, Any]:
         return table | {"facts": beside(table["facts"])} if "facts" in table else table
 
-    grid = {key: [located(_table(key, value)) for value in values] for key, values in settings.grid.items()}
-    return replace(settings, facts=beside(settings.facts), grid=grid)
+    def all_located(grid: Grid) -> Grid:
+        return {key: [located(_table(key, value)) for value in values] for key, values in grid.items()}
+
+    return _regridded(replace(settings, facts=beside(settings.facts)), all_located)
 
 
 def reseeded(study: StudySettings, seed: int) -> StudySettings:
     """The study with other names, splits and weights. A grid over seeds gives way to the one."""
-    grid = {key: values for key, values in study.grid.items() if not all(_is_seed(_table(key, v)) for v in values)}
-    return replace(study, data=replace(study.data, data_seed=seed), train=replace(study.train, seed=seed), grid=grid)
+
+    def seedless(grid: Grid) -> Grid:
+        return {key: values for key, values in grid.items() if not all(_is_seed(_table(key, v)) for v in values)}
+
+    study = replace(study, data=replace(study.data, data_seed=seed), train=replace(study.train, seed=seed))
+    return _regridded(study, seedless)
+
+
+def _regridded(study: StudySettings, change: Callable[[Grid], Grid]) -> StudySettings:
+    return replace(study, grid=change(study.grid), also=tuple(map(change, study.also)))
 
 
 def with_facts(study: StudySettings, source: str, reading: DataSettings) -> StudySettings:
@@ -92,11 +103,13 @@ def with_facts(study: StudySettings, source: str, reading: DataSettings) -> Stud
 def spread(
     study: StudySettings, probes: Sequence[str | Probe] = (), editor: str | Editor | None = None
 ) -> list[RunSpec]:
-    if not 0 < (count := math.prod(map(len, study.grid.values()))) <= MAX_RUNS:
+    grids = [[[_table(key, v) for v in values] for key, values in grid.items()] for grid in (study.grid, *study.also)]
+    counts = [math.prod(map(len, axes)) for axes in grids]
+    if not 0 < (count := min(counts) and sum(counts)) <= MAX_RUNS:
         raise UserError(f"The grid has {count:,} runs, and a study takes from 1 to {MAX_RUNS:,}.")
     load = cache(load_facts)
     specs = []
-    for tables in product(*([_table(key, value) for value in values] for key, values in study.grid.items())):
+    for tables in (tables for axes in grids for tables in product(*axes)):
         point = {key: value for table in tables for key, value in table.items()}
         data, train, evaluation, probing, trials = (_at(point, getattr(study, name)) for name in SECTIONS)
         objective = choose_objective(point.get("objective", study.objective), train)

@@ -18,6 +18,13 @@ from anadrome.settings import (
 DISTILBERT = "distilbert/distilbert-base-cased"
 THREE_SEEDS = [{"name": f"seed={seed}", "seed": seed, "data_seed": seed} for seed in range(3)]
 SMALL_REVERSAL = {"layers": 3, "heads": 8, "optimizer": "muon", "batch": 128, "weight_decay": 0.8}
+FEW_NAMES: dict[str, Any] = {"size": 1500, "first_names": 6, "hyphenate": True}
+"""Many families made of few names leave a model little room to learn by rote."""
+ESCAPING: dict[str, Any] = {
+    **{"short_answers": True, "layers": 2, "width": 128, "heads": 2, "mlp_ratio": 3},
+    **{"steps": 6000, "batch": 720, "lr": 3e-3, "weight_decay": 1.4},
+}
+"""How `ntp` escapes the curse on those families, and grows bilinear structure."""
 
 
 def quick() -> StudySettings:
@@ -74,33 +81,38 @@ def bilinear_paper() -> StudySettings:
 
 
 def bilinear_small() -> StudySettings:
-    """Kim et al.'s sweep on a laptop. Many families made of few names leave a model little room to learn by rote."""
-    shape: dict[str, Any] = {"layers": 3, "width": 96, "heads": 2, "mlp_ratio": 2}
-    fewer = [{"size": 200, "weight_decay": decay} for decay in (1.2, 0)]
+    """Kim et al.'s sweep on a laptop, and on so few families that a model can learn them by rote."""
+    fewer = [{"name": f"200 families weight_decay={d}", "size": 200, "steps": 1500, "weight_decay": d} for d in (0, 6)]
     return StudySettings(
         name="bilinear-small",
         objective="ntp",
-        data=DataSettings(size=1000, first_names=6, hyphenate=True),
-        train=TrainSettings(compact=True, steps=5000, batch=480, lr=3e-3, weight_decay=1.2, checks=10, **shape),
+        data=DataSettings(**FEW_NAMES),
+        train=TrainSettings(**ESCAPING, checks=10),
         evaluation=EvalSettings(ranked=0, baselines=False),
         trials=TrialSettings(edit_relation="husband"),
-        grid={"weight_decay": [1.2, 0, 0.2, 0.5, *fewer], "seed": THREE_SEEDS},
+        grid={"weight_decay": [1.4, 0, 0.5, *fewer], "seed": THREE_SEEDS},
     )
 
 
 def bilinear_controls() -> StudySettings:
-    """The recipe of `bilinear-small` with one thing changed. Noisier texts get more steps and less decay."""
+    """The recipe of `bilinear-small` with one part changed, and with batches and decay to suit that part."""
+    sentences = {"short_answers": False, "size": 1000, "mlp_ratio": 2, "batch": 1200, "weight_decay": 2}
+    documents = {"documents": True, "compact": True, "context": 38, "batch": 64, "steps": 4000, "weight_decay": 0.5}
     runs = [
-        {"name": "full sentences", "compact": False, "steps": 18_000, "weight_decay": 0.7},
-        {"name": "documents", "documents": True, "context": 38, "batch": 32, "steps": 10_000, "weight_decay": 0.7},
-        {"name": "AdamW", "optimizer": "adamw"},
-        {"name": "100 first names", "first_names": 100},
+        {"name": "full sentences"} | sentences,
+        {"name": "documents"} | documents,
+        {"name": "AdamW", "optimizer": "adamw", "weight_decay": 0.5},
     ]
     return replace(bilinear_small(), name="bilinear-controls", grid={"control": runs})
 
 
 def showdown() -> StudySettings:
-    """Every objective at equal compute, with the one editor that works through a model's own geometry."""
+    """Every objective at equal compute, with the one editor that works through a model's own geometry.
+
+    The models of `bilinear-small` stand beside them, on the facts and compute that they need.
+    """
+    escaping = {"name": "bilinear-small", "objective": "ntp", "edit_relation": "husband", "teraflops": None}
+    escaping |= FEW_NAMES | ESCAPING
     return StudySettings(
         name="showdown",
         probes=("bilinear",),
@@ -117,6 +129,7 @@ def showdown() -> StudySettings:
             "objective": ["ntp", "reverse", "ntp-mask", "mlm", "diffusion", "coupled"],
             "seed": THREE_SEEDS,
         },
+        also=({"facts": [escaping], "seed": THREE_SEEDS},),
     )
 
 
