@@ -21,8 +21,15 @@ SMALL_REVERSAL = {"layers": 3, "heads": 8, "optimizer": "muon", "batch": 128, "w
 FEW_NAMES: dict[str, Any] = {"size": 1500, "first_names": 6, "hyphenate": True}
 """Many families made of few names leave a model little room to learn by rote."""
 ESCAPING: dict[str, Any] = {
-    **{"short_answers": True, "layers": 2, "width": 128, "heads": 2, "mlp_ratio": 3},
-    **{"steps": 6000, "batch": 720, "lr": 3e-3, "weight_decay": 1.4},
+    "short_answers": True,
+    "layers": 2,
+    "width": 128,
+    "heads": 2,
+    "mlp_ratio": 3,
+    "steps": 6000,
+    "batch": 720,
+    "lr": 3e-3,
+    "weight_decay": 1.4,
 }
 """How `ntp` escapes the curse on those families, and grows bilinear structure."""
 
