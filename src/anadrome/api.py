@@ -36,6 +36,7 @@ from anadrome.settings import (
     DataSettings,
     EditSettings,
     EvalSettings,
+    GeneratorSettings,
     LoadSettings,
     ProbeSettings,
     SlurmSettings,
@@ -66,17 +67,10 @@ if TYPE_CHECKING:
 Location = str | os.PathLike[str]
 
 
-def data(
-    name: str,
-    out: Location,
-    *,
-    size: int | None = None,
-    seed: int = 0,
-    first_names: int | None = None,
-    hyphenate: bool = False,
-) -> FactCounts:
-    """Write a built-in fact set as a folder of TSV files with its relations.toml."""
-    facts = generate(name, DataSettings(size=size, data_seed=seed, first_names=first_names, hyphenate=hyphenate))
+def data(name: str, out: Location, *, seed: int = 0, **settings: Any) -> FactCounts:
+    """Write a built-in fact set as a folder of TSV files with its relations.toml. Takes `GeneratorSettings`."""
+    (shape,) = _settings(settings, GeneratorSettings)
+    facts = generate(name, shape, seed)
     with claim(Path(out), {"command": "data", "facts": facts.fingerprint}):
         write_folder(facts, Path(out))
     say(facts.summary())

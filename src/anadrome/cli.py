@@ -14,6 +14,7 @@ from anadrome.settings import (
     DataSettings,
     EditSettings,
     EvalSettings,
+    GeneratorSettings,
     LoadSettings,
     ProbeSettings,
     TrainSettings,
@@ -29,6 +30,7 @@ app = App(
     suppress_keyboard_interrupt=False,
 )
 Data = Annotated[DataSettings | None, Parameter(name="*", group="Facts")]
+Generating = Annotated[GeneratorSettings | None, Parameter(name="*", group="Facts")]
 Training = Annotated[TrainSettings | None, Parameter(name="*", group="Training")]
 Evaluating = Annotated[EvalSettings | None, Parameter(name="*", group="Evaluation")]
 Probing = Annotated[ProbeSettings | None, Parameter(name="*", group="Probing")]
@@ -84,27 +86,14 @@ def study(
 
 
 @app.command
-def data(
-    name: str,
-    /,
-    *,
-    out: Out,
-    size: int | None = None,
-    seed: int = 0,
-    first_names: int | None = None,
-    hyphenate: Flag = False,
-    json: Json = False,
-) -> None:
+def data(name: str, /, *, out: Out, seed: int = 0, shape: Generating = None, json: Json = False) -> None:
     """Write a built-in fact set as TSV files.
 
     Args:
         name: family, simple-reversal, nonsense, celebrity, semantic or world.
-        size: Such as the number of families. By default the published size.
         seed: The seed of the names.
-        first_names: How many first names of each sex the family graph draws on.
-        hyphenate: Give each family one word for a name.
     """
-    _show(anadrome.data(name, out, size=size, seed=seed, first_names=first_names, hyphenate=hyphenate), json)
+    _show(anadrome.data(name, out, seed=seed, **_keywords(shape)), json)
 
 
 @app.command

@@ -21,10 +21,23 @@ class Settings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class DataSettings(Settings):
+class GeneratorSettings(Settings):
+    size: int | None = None
+    """The size of a built-in fact set, such as its number of families. By default the published size."""
+    first_names: int | None = None
+    """How many first names of each sex the family graph draws on. By default the paper's 100."""
+    hyphenate: bool = False
+    """Join the middle and last names of the family graph, so that each family has one word of its own."""
+
+    def __post_init__(self) -> None:
+        self._require(2, "size")
+        self._require(5, "first_names", below=101)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataSettings(GeneratorSettings):
     columns: str | None = None
-    """The order of a file's columns, such as relation,subject,object. By default its header decides, or else
-    subject,relation,object."""
+    """The order of a file's columns. By default its header decides, or else it is subject,relation,object."""
     relations_file: str | None = None
     """A relations.toml with wordings and rules, such as a corrected copy of the one that an audit wrote."""
     shots: int = 4
@@ -39,19 +52,13 @@ class DataSettings(Settings):
     """The share of queries that --holdout withholds."""
     holdout_relations: tuple[str, ...] = ()
     """Withhold queries of these relations only."""
-    size: int | None = None
-    """The size of a built-in fact set, such as its number of families. By default the published size."""
-    first_names: int | None = None
-    """How many first names of each sex the family graph draws on. By default the paper's 100."""
-    hyphenate: bool = False
-    """Join the middle and last names of the family graph, so that each family has one word of its own."""
     data_seed: int = 0
     """The seed of the generator, the sample and the holdout."""
 
     def __post_init__(self) -> None:
-        self._require(2, "sample", "size")
+        super().__post_init__()
+        self._require(2, "sample")
         self._require(1, "thin")
-        self._require(5, "first_names", below=101)
         self._require(0, "shots", below=100)
         self._require(0, "holdout_share", below=1)
 
@@ -170,8 +177,7 @@ class ProbeSettings(Settings):
     entities: int = 1250
     """The most entities that a probe is fitted on, and the most that it is tested on."""
     jacobians: tuple[int, ...] = ()
-    """The linear probe's numbers of examples a relation, to choose from on validation entities. By default 10, or 5
-    for a pretrained model."""
+    """The linear probe's numbers of examples a relation, to choose from. By default 10, or 5 if pretrained."""
     sample_sizes: tuple[int, ...] = ()
     """Also fit the bilinear and translational probes on only this many facts a relation."""
     untrained: bool = True
@@ -196,8 +202,7 @@ class TrialSettings(Settings):
     edit_relation: str | None = None
     """Edit facts of this relation only."""
     edit_layers: tuple[int, ...] = ()
-    """The layers to try, counted from 1. By default the editor's choice: for finetune all, or 3 of a pretrained
-    model's."""
+    """The layers to try, from 1. By default the editor's choice: for finetune all, or 3 of a pretrained model's."""
     existing_names: bool = False
     """Make the new answer an entity that has facts of its own, as is always done for a pretrained model."""
     probe_edits: int = 0

@@ -16,7 +16,7 @@ from anadrome.facts.relation_sets import read_relation_sets
 from anadrome.facts.relations_file import with_relations, write_relations
 from anadrome.facts.splits import connected_part, hold_out, thinned
 from anadrome.facts.tables import facts_of, read_own_table, read_table, write_table
-from anadrome.settings import DataSettings
+from anadrome.settings import DataSettings, GeneratorSettings
 from anadrome.storage import write_text
 
 FactSource = str | os.PathLike[str] | FactSet | Iterable[Sequence[str]]
@@ -57,7 +57,7 @@ def _read(source: FactSource, settings: DataSettings) -> FactSet:
     if path.exists():
         return _read_file(path, settings.columns)
     if source in BUILT_IN:
-        return generate(str(source), settings)
+        return generate(str(source), settings, settings.data_seed)
     if path.suffix or len(path.parts) > 1:
         raise UserError(f"There is no file or folder {path}. Check the path.")
     raise unknown("file, folder or built-in fact set", str(source), BUILT_IN)
@@ -79,7 +79,7 @@ def _read_file(path: Path, columns: str | None) -> FactSet:
     return FactSet(read_table(path, columns), name=path.stem)
 
 
-def generate(name: str, settings: DataSettings) -> FactSet:
+def generate(name: str, settings: GeneratorSettings, seed: int) -> FactSet:
     if name not in BUILT_IN:
         raise unknown("built-in fact set", name, BUILT_IN)
     naming = {key: value for key in ("first_names", "hyphenate") if (value := getattr(settings, key))}
@@ -89,7 +89,7 @@ def generate(name: str, settings: DataSettings) -> FactSet:
         if settings.size:
             raise UserError("The world facts have one size. Leave --size out, or take a part with --sample.")
         return read_folder(WORLD)
-    return GENERATORS[name](seed=settings.data_seed, **naming, **({"size": settings.size} if settings.size else {}))
+    return GENERATORS[name](seed=seed, **naming, **({"size": settings.size} if settings.size else {}))
 
 
 def read_folder(folder: Path, columns: str | None = None) -> FactSet:
