@@ -158,7 +158,7 @@ def test_the_showdown_takes_a_users_facts_and_groups_its_seeds(tmp_path, facts):
 
 def test_the_showdown_trains_the_very_models_of_bilinear_small():
     shown = [spec for spec in spread(read_study("showdown")) if spec.group == "ntp bilinear-small"]
-    swept = [spec for spec in spread(read_study("bilinear-small")) if spec.group == "ntp weight_decay=1.4"]
+    swept = [spec for spec in spread(read_study("bilinear-small")) if spec.group == "ntp weight_decay=3.5"]
     assert len(shown) == 3
     assert [(spec.train, spec.facts.fingerprint) for spec in shown] == [(s.train, s.facts.fingerprint) for s in swept]
 

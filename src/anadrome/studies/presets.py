@@ -18,18 +18,19 @@ from anadrome.settings import (
 DISTILBERT = "distilbert/distilbert-base-cased"
 THREE_SEEDS = [{"name": f"seed={seed}", "seed": seed, "data_seed": seed} for seed in range(3)]
 SMALL_REVERSAL = {"layers": 3, "heads": 8, "optimizer": "muon", "batch": 128, "weight_decay": 0.8}
-FEW_NAMES: dict[str, Any] = {"size": 1500, "first_names": 6, "hyphenate": True}
+FEW_NAMES: dict[str, Any] = {"size": 1000, "first_names": 6, "hyphenate": True}
 """Many families made of few names leave a model little room to learn by rote."""
 ESCAPING: dict[str, Any] = {
     "short_answers": True,
     "layers": 2,
-    "width": 128,
+    "width": 192,
     "heads": 2,
-    "mlp_ratio": 3,
-    "steps": 6000,
-    "batch": 720,
-    "lr": 3e-3,
-    "weight_decay": 1.4,
+    "mlp_ratio": 2,
+    "steps": 3600,
+    "batch": 1200,
+    # At 3e-3 accuracy can stall until the rate has fallen, and the outcome then turns on rounding.
+    "lr": 1.8e-3,
+    "weight_decay": 3.5,
 }
 """How `ntp` escapes the curse on those families, and grows bilinear structure."""
 
@@ -88,8 +89,7 @@ def bilinear_paper() -> StudySettings:
 
 
 def bilinear_small() -> StudySettings:
-    """Kim et al.'s sweep on a laptop, and on so few families that a model can learn them by rote."""
-    fewer = [{"name": f"200 families weight_decay={d}", "size": 200, "steps": 1500, "weight_decay": d} for d in (0, 6)]
+    """Kim et al.'s sweep on a laptop."""
     return StudySettings(
         name="bilinear-small",
         objective="ntp",
@@ -97,18 +97,18 @@ def bilinear_small() -> StudySettings:
         train=TrainSettings(**ESCAPING, checks=10),
         evaluation=EvalSettings(ranked=0, baselines=False),
         trials=TrialSettings(edit_relation="husband"),
-        grid={"weight_decay": [1.4, 0, 0.5, *fewer], "seed": THREE_SEEDS},
+        grid={"weight_decay": [3.5, 0, 0.5, 1.5], "seed": THREE_SEEDS},
     )
 
 
 def bilinear_controls() -> StudySettings:
-    """The recipe of `bilinear-small` with one part changed, and with batches and decay to suit that part."""
-    sentences = {"short_answers": False, "size": 1000, "mlp_ratio": 2, "batch": 1200, "weight_decay": 2}
-    documents = {"documents": True, "compact": True, "context": 38, "batch": 64, "steps": 4000, "weight_decay": 0.5}
+    """The recipe of `bilinear-small` with one part changed."""
     runs = [
-        {"name": "full sentences"} | sentences,
-        {"name": "documents"} | documents,
-        {"name": "AdamW", "optimizer": "adamw", "weight_decay": 0.5},
+        {"name": "full sentences", "short_answers": False},
+        # Twelve facts a document, and as many tokens a step as the recipe has.
+        {"name": "documents", "documents": True, "compact": True, "context": 38, "batch": 190},
+        {"name": "AdamW", "optimizer": "adamw"},
+        {"name": "100 first names", "first_names": 100},
     ]
     return replace(bilinear_small(), name="bilinear-controls", grid={"control": runs})
 
