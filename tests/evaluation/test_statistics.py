@@ -3,7 +3,7 @@ import pytest
 import torch
 from scipy.stats import binomtest
 
-from anadrome.evaluation.baselines import baselines
+from anadrome.evaluation.baselines import SCORES_AT_ONCE, baselines, picking_loss
 from anadrome.evaluation.intervals import score
 from anadrome.facts.generators.family import family
 from anadrome.probing.ridge import Ridge
@@ -49,3 +49,11 @@ def test_baselines_recover_withheld_parents():
     }
     assert found["baseline: inverse look-up"] == 1
     assert found["baseline: RESCAL"] > 0.5
+
+
+def test_rescals_loss_in_slices_is_the_loss_of_the_whole_batch():
+    generator, entities = torch.Generator().manual_seed(0), SCORES_AT_ONCE // 40
+    guesses, vectors = torch.randn(90, 2, generator=generator), torch.randn(entities, 2, generator=generator)
+    wanted = torch.randint(entities, (90,), generator=generator)
+    whole = torch.nn.functional.cross_entropy(guesses @ vectors.T, wanted)
+    torch.testing.assert_close(picking_loss(guesses, vectors, wanted), whole)

@@ -5,11 +5,13 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 
 import torch
+from torch import Tensor
 from torch.nn.functional import cross_entropy, linear
 
 from anadrome.facts.factset import FactSet
 from anadrome.facts.graph import Fact, Graph, Query
 from anadrome.facts.splits import sample_queries
+from anadrome.progress import track
 
 Guesser = Callable[[Sequence[Query]], list[str | None]]
 RESCAL_SETTINGS = ((16, 0.05, 0.1), (64, 0.02, 1.0))
@@ -17,6 +19,7 @@ RESCAL_SETTINGS = ((16, 0.05, 0.1), (64, 0.02, 1.0))
 RESCAL_EPOCHS, RESCAL_BATCH, MAX_RESCAL_STEPS = 60, 512, 1500
 COUNTED_QUERIES = 20_000
 MAX_RESCAL_ENTITIES = 10_000
+SCORES_AT_ONCE = 2**22
 
 
 def inverse_lookup(facts: FactSet) -> Guesser:
@@ -60,6 +63,15 @@ def rescal(facts: FactSet) -> Guesser:
     )
 
 
+def picking_loss(guesses: Tensor, vectors: Tensor, wanted: Tensor) -> Tensor:
+    """The mean cross-entropy over all entities. On a large graph it takes half as long in slices."""
+    rows = SCORES_AT_ONCE // len(vectors)
+    slices = zip(guesses.split(rows), wanted.split(rows), strict=True)
+    return torch.stack(
+        [cross_entropy(some @ vectors.T, ends) * (len(ends) / len(wanted)) for some, ends in slices]
+    ).sum()
+
+
 @torch.enable_grad()
 def _fit_rescal(graph: Graph, rank: int, rate: float, decay: float) -> Guesser:
     """A fact scores a_s' M_r a_o, and a softmax over all entities must pick each of its ends.
@@ -76,7 +88,7 @@ def _fit_rescal(graph: Graph, rank: int, rate: float, decay: float) -> Guesser:
     optimizer = torch.optim.AdamW([vectors, matrices], rate, weight_decay=decay, fused=True)
     batch = min(RESCAL_BATCH, max(1, len(triples) // 4))
     steps = min(MAX_RESCAL_STEPS, RESCAL_EPOCHS * len(triples) // batch)
-    for step in range(steps):
+    for step in track(range(steps), f"RESCAL of rank {rank}", steps):
         drawn = triples[torch.randint(len(triples), (batch,), generator=generator)]
         # Facts of one relation share a product. A copy of its matrix for each would be most of the step.
         subjects, relations, objects = drawn[drawn[:, 1].argsort(stable=True)].T
@@ -85,7 +97,7 @@ def _fit_rescal(graph: Graph, rank: int, rate: float, decay: float) -> Guesser:
         starts, ends = (vectors.index_select(0, some).split(counts.tolist()) for some in (subjects, objects))
         guesses = torch.cat([*map(torch.mm, starts, chosen), *map(linear, ends, chosen)])
         optimizer.zero_grad()
-        cross_entropy(guesses @ vectors.T, torch.cat([objects, subjects])).backward()
+        picking_loss(guesses, vectors, torch.cat([objects, subjects])).backward()
         optimizer.param_groups[0]["lr"] = rate * (1 - step / steps)
         optimizer.step()
     names = list(entity)
