@@ -102,13 +102,15 @@ def bilinear_small() -> StudySettings:
 
 
 def bilinear_controls() -> StudySettings:
-    """The recipe of `bilinear-small` with one part changed."""
+    """The recipe of `bilinear-small` with one part changed, and again with less decay where that goes badly."""
     runs = [
         {"name": "full sentences", "short_answers": False},
         # Twelve facts a document, and as many tokens a step as the recipe has.
         {"name": "documents", "documents": True, "compact": True, "context": 38, "batch": 190},
         {"name": "AdamW", "optimizer": "adamw"},
         {"name": "100 first names", "first_names": 100},
+        {"name": "AdamW weight_decay=0.5", "optimizer": "adamw", "weight_decay": 0.5},
+        {"name": "full sentences weight_decay=0.5", "short_answers": False, "weight_decay": 0.5},
     ]
     return replace(bilinear_small(), name="bilinear-controls", grid={"control": runs})
 
