@@ -1,7 +1,7 @@
 import pytest
 
 from anadrome import UserError
-from anadrome.storage import claim, replacing
+from anadrome.storage import claim, remove, replacing, write_text
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):
@@ -10,6 +10,14 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
         scratch.write_text("ha")
         raise OSError("disk full")
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("file", "old")]
+
+
+@pytest.mark.parametrize(("then", "left"), [(lambda path: write_text(path, "new"), ["file"]), (remove, [])])
+def test_what_a_killed_writer_left_is_cleared(tmp_path, then, left):
+    never_ended = replacing(tmp_path / "file")
+    never_ended.__enter__().with_name(".tmp-of-a-library").touch()
+    then(tmp_path / "file")
+    assert [path.name for path in tmp_path.iterdir()] == left
 
 
 def test_other_work_is_never_overwritten(tmp_path):

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,18 +28,30 @@ def as_os_errors(path: Path) -> Iterator[None]:
         raise
 
 
+def _scratch_folder(path: Path, tag: str = "") -> Path:
+    """A folder, because safetensors writes through a file of its own, which a killed process leaves behind."""
+    return path.with_name(f".writing{tag}-{path.name}")
+
+
 @contextmanager
 def replacing(path: Path, tag: str = "") -> Iterator[Path]:
     """A scratch path that takes the place of `path` once the block has written all of it."""
-    scratch = path.with_name(f".partial{tag}-{path.name}")
+    scratch = _scratch_folder(path, tag) / path.name
     try:
+        scratch.parent.mkdir(exist_ok=True)
         with as_os_errors(path):
             yield scratch
         with scratch.open("r+b") as written:
             os.fsync(written.fileno())
         scratch.replace(path)
     finally:
-        scratch.unlink(missing_ok=True)
+        shutil.rmtree(scratch.parent, ignore_errors=True)
+
+
+def remove(path: Path) -> None:
+    """Delete a file, and whatever an interrupted write of it left."""
+    shutil.rmtree(_scratch_folder(path), ignore_errors=True)
+    path.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -53,7 +66,7 @@ def claim(folder: Path, job: dict[str, Any]) -> Iterator[None]:
     if folder.is_file():
         raise UserError(f"{folder} is a file. Give --out a folder.")
     record = folder / CLAIM
-    ours = {LOCK, f".partial-{CLAIM}"}
+    ours = {LOCK, _scratch_folder(record).name}
     if folder.exists() and not record.exists() and any(entry.name not in ours for entry in folder.iterdir()):
         raise UserError(f"{folder} already holds other files. Give --out a new or empty folder.")
     folder.mkdir(parents=True, exist_ok=True)
