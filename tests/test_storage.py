@@ -1,7 +1,7 @@
 import pytest
 
 from anadrome import UserError
-from anadrome.storage import claim, remove, replacing, write_text
+from anadrome.storage import CLAIM, LOCK, claim, replacing, write_text
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):
@@ -12,12 +12,23 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("file", "old")]
 
 
-@pytest.mark.parametrize(("then", "left"), [(lambda path: write_text(path, "new"), ["file"]), (remove, [])])
-def test_what_a_killed_writer_left_is_cleared(tmp_path, then, left):
-    never_ended = replacing(tmp_path / "file")
+def killed_while_writing(path):
+    never_ended = replacing(path)
     never_ended.__enter__().with_name(".tmp-of-a-library").touch()
-    then(tmp_path / "file")
-    assert [path.name for path in tmp_path.iterdir()] == left
+    return never_ended
+
+
+def test_the_next_write_clears_what_a_killed_one_left(tmp_path):
+    _killed = killed_while_writing(tmp_path / "file")
+    write_text(tmp_path / "file", "new")
+    assert [path.name for path in tmp_path.iterdir()] == ["file"]
+
+
+def test_a_resumed_job_clears_what_a_killed_one_left(tmp_path):
+    with claim(tmp_path, {}):
+        _killed = killed_while_writing(tmp_path / "file")
+    with claim(tmp_path, {}):
+        assert [path.name for path in tmp_path.iterdir() if path.name not in (CLAIM, LOCK)] == []
 
 
 def test_other_work_is_never_overwritten(tmp_path):

@@ -15,6 +15,7 @@ from anadrome.errors import UserError
 
 CLAIM = ".anadrome-job.json"
 LOCK = ".anadrome-lock"
+SCRATCH = ".writing"
 
 
 @contextmanager
@@ -28,30 +29,28 @@ def as_os_errors(path: Path) -> Iterator[None]:
         raise
 
 
-def _scratch_folder(path: Path, tag: str = "") -> Path:
-    """A folder, because safetensors writes through a file of its own, which a killed process leaves behind."""
-    return path.with_name(f".writing{tag}-{path.name}")
+@contextmanager
+def scratch_folder(path: Path, tag: str = "") -> Iterator[Path]:
+    """An empty folder beside `path`. safetensors writes through files of its own, which a kill leaves behind."""
+    folder = path.with_name(f"{SCRATCH}{tag}-{path.name}")
+    shutil.rmtree(folder, ignore_errors=True)
+    try:
+        folder.mkdir()
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager
 def replacing(path: Path, tag: str = "") -> Iterator[Path]:
     """A scratch path that takes the place of `path` once the block has written all of it."""
-    scratch = _scratch_folder(path, tag) / path.name
-    try:
-        scratch.parent.mkdir(exist_ok=True)
+    with scratch_folder(path, tag) as folder:
+        scratch = folder / path.name
         with as_os_errors(path):
             yield scratch
         with scratch.open("r+b") as written:
             os.fsync(written.fileno())
         scratch.replace(path)
-    finally:
-        shutil.rmtree(scratch.parent, ignore_errors=True)
-
-
-def remove(path: Path) -> None:
-    """Delete a file, and whatever an interrupted write of it left."""
-    shutil.rmtree(_scratch_folder(path), ignore_errors=True)
-    path.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -66,7 +65,7 @@ def claim(folder: Path, job: dict[str, Any]) -> Iterator[None]:
     if folder.is_file():
         raise UserError(f"{folder} is a file. Give --out a folder.")
     record = folder / CLAIM
-    ours = {LOCK, _scratch_folder(record).name}
+    ours = {LOCK, f"{SCRATCH}-{CLAIM}"}
     if folder.exists() and not record.exists() and any(entry.name not in ours for entry in folder.iterdir()):
         raise UserError(f"{folder} already holds other files. Give --out a new or empty folder.")
     folder.mkdir(parents=True, exist_ok=True)
@@ -83,6 +82,8 @@ def claim(folder: Path, job: dict[str, Any]) -> Iterator[None]:
             raise UserError(
                 f"{folder} holds work with different {', '.join(changed[:4])}. Give another --out, or delete it."
             )
+        for left_by_a_kill in folder.glob(f"{SCRATCH}-*"):
+            shutil.rmtree(left_by_a_kill, ignore_errors=True)
         yield
     finally:
         # A job that wrote nothing must not stand in the way of its corrected command.

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
@@ -32,7 +31,7 @@ from anadrome.lm.model import LanguageModel
 from anadrome.lm.patches import PATCH, read_patch, write_patch
 from anadrome.results import Check, ModelCard, plain_data
 from anadrome.schemas import read_versioned, validated
-from anadrome.storage import CLAIM, as_os_errors, replacing, write_text
+from anadrome.storage import CLAIM, as_os_errors, replacing, scratch_folder, write_text
 
 CARD = "anadrome.json"
 METRICS = "metrics.jsonl"
@@ -128,15 +127,13 @@ def save_patch(lm: LanguageModel, changes: Mapping[str, Tensor], base_hash: str,
 
 
 def save(lm: LanguageModel, folder: Path) -> None:
-    scratch = folder / ".partial-model"
-    shutil.rmtree(scratch, ignore_errors=True)
-    with _quietly(), as_os_errors(folder):
-        lm.model.save_pretrained(scratch)
-        lm.tokenizer.save_pretrained(scratch)
-    for path in scratch.iterdir():
-        with replacing(folder / path.name) as target:
-            path.replace(target)
-    scratch.rmdir()
+    with scratch_folder(folder / "model") as scratch:
+        with _quietly(), as_os_errors(folder):
+            lm.model.save_pretrained(scratch)
+            lm.tokenizer.save_pretrained(scratch)
+        for path in scratch.iterdir():
+            with replacing(folder / path.name) as target:
+                path.replace(target)
     _write_record(lm, folder)
 
 

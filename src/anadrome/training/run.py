@@ -23,7 +23,7 @@ from anadrome.lm.model import LanguageModel
 from anadrome.progress import say
 from anadrome.results import Check, ModelCard, Training, describe
 from anadrome.settings import TrainSettings
-from anadrome.storage import claim, remove
+from anadrome.storage import claim
 from anadrome.training.adapters import add_adapters
 from anadrome.training.callbacks import Callback, tensorboard
 from anadrome.training.checkpoints import CHECKPOINT
@@ -116,7 +116,7 @@ class Run:
                 if out and leads:
                     save(lm, out)
             if out and leads:
-                remove(out / CHECKPOINT)
+                (out / CHECKPOINT).unlink(missing_ok=True)
         lm.name = str(out or lm.name)
         assert lm.card
         return Training(lm.card, lm.checks if leads else [], out, lm)
