@@ -105,7 +105,7 @@ def bilinear_controls() -> StudySettings:
     """The recipe of `bilinear-small` with one part changed, and again with less decay where that goes badly."""
     runs = [
         {"name": "full sentences", "short_answers": False},
-        # Twelve facts a document, and as many tokens a step as the recipe has.
+        # Twelve facts a document, and a fifth more tokens a step than the recipe has.
         {"name": "documents", "documents": True, "compact": True, "context": 38, "batch": 190},
         {"name": "AdamW", "optimizer": "adamw"},
         {"name": "100 first names", "first_names": 100},
